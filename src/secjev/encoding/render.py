@@ -1,0 +1,122 @@
+"""JSON values to tokens.
+
+A token is a vocabulary id and a role. Text only ever gets the roles TEXT and KEY, and structure is written with
+the role MARK, so no string can pass for a marker, a key or a second field.
+"""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from tokenizers import Tokenizer
+
+from secjev.encoding.language import has_foreign_prose
+from secjev.encoding.reveal import LINE_MARK, reveal
+
+TEXT, KEY, MARK = range(3)
+ROLES = 3
+
+_KEY_WORD_BREAK = re.compile(r"(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])|(?<=[a-z])(?=[A-Z][a-z])")
+_CACHED_CHARACTERS = 256  # keys, short values and question wordings recur; documents don't
+
+
+class Overflow(Exception):
+    """A value is past its budget. The message gives the size that was reached."""
+
+
+class _Piece(NamedTuple):
+    ids: list[int]
+    readable: bool
+
+
+@dataclass
+class Rendering:
+    """The tokens of one value."""
+
+    ids: list[int] = field(default_factory=list)
+    roles: list[int] = field(default_factory=list)
+    fields: list[tuple[int, int]] = field(default_factory=list)  # where each top-level key starts and ends
+    readable: bool = True
+    characters: int = 0
+
+    def mark(self, token: int) -> None:
+        self.ids.append(token)
+        self.roles.append(MARK)
+
+
+class Renderer:
+    """Writes values with one WordPiece vocabulary."""
+
+    def __init__(self, tokenizer_json: str) -> None:
+        self._tokenizer = Tokenizer.from_str(tokenizer_json)
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True  # "[SEP]" in a caller's text is three plain tokens
+        self._cached_piece = lru_cache(maxsize=16_384)(self._piece)
+        self.start, self.option, self._unknown = map(self._id, ("[CLS]", "[SEP]", "[UNK]"))
+        self._null, self._empty, self._comma = map(self._id, ("null", '"', ","))
+        self._braces, self._brackets = (self._id("{"), self._id("}")), (self._id("["), self._id("]"))
+        self.break_after = frozenset(map(self._id, (LINE_MARK, ".", "}")))
+
+    def _id(self, token: str) -> int:
+        return int(self._tokenizer.token_to_id(token))
+
+    def write(self, out: Rendering, value: Any, max_tokens: int, max_characters: int) -> None:
+        """Append `value` to `out`, or raise `Overflow` as soon as `out` is past a budget."""
+
+        def text(string: str, role: int) -> None:
+            out.characters += len(string)
+            if out.characters > max_characters:
+                raise Overflow(f"at least {out.characters:,} characters")
+            piece = (self._cached_piece if len(string) <= _CACHED_CHARACTERS else self._piece)(string, role)
+            if piece.ids:
+                out.ids += piece.ids
+                out.roles += [role] * len(piece.ids)
+                out.readable &= piece.readable
+            else:
+                out.mark(self._empty)
+
+        def walk(node: Any, top: bool = False) -> None:
+            if isinstance(node, dict):
+                out.mark(self._braces[0])
+                for key, item in node.items():
+                    start = len(out.ids)
+                    text(key, KEY)
+                    if top:
+                        out.fields.append((start, len(out.ids)))
+                    walk(item)
+                out.mark(self._braces[1])
+            elif isinstance(node, list | tuple):
+                out.mark(self._brackets[0])
+                for index, item in enumerate(node):
+                    if index and not isinstance(item, dict | list | tuple):
+                        out.mark(self._comma)
+                    walk(item)
+                out.mark(self._brackets[1])
+            elif node is None:
+                out.mark(self._null)
+            else:
+                text(_scalar_text(node), TEXT)
+            if len(out.ids) > max_tokens:
+                raise Overflow(f"{'' if top else 'at least '}{len(out.ids):,} tokens")
+
+        walk(value, top=True)
+
+    def _piece(self, text: str, role: int) -> _Piece:
+        text = reveal(key_words(text) if role == KEY else text)
+        ids = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return _Piece(ids, not has_foreign_prose(text) and not self._mostly_unknown(ids))
+
+    def _mostly_unknown(self, ids: list[int]) -> bool:
+        unknown = ids.count(self._unknown)
+        return unknown > 3 and unknown * 4 > len(ids)
+
+
+def key_words(key: str) -> str:
+    """`quorum_size` and `quorumSize` as `quorum size`: fewer tokens, and one spelling to learn."""
+    return _KEY_WORD_BREAK.sub(" ", key)
+
+
+def _scalar_text(value: str | float) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""The System One protocol: requests, answers, limits and errors."""
