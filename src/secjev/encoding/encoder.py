@@ -36,9 +36,9 @@ class Encoder:
         self._renderer = Renderer(tokenizer_json)
 
     def encode(self, request: Request) -> Encoded:
-        state = Rendering()
+        state = Rendering(MAX_STATE_TOKENS, MAX_CHARACTERS)
         try:
-            self._renderer.write(state, request.state, MAX_STATE_TOKENS, MAX_CHARACTERS)
+            self._renderer.write(state, request.state)
         except Overflow as size:
             limit = f"{MAX_STATE_TOKENS:,} tokens and {MAX_CHARACTERS:,} characters"
             raise _too_long(("state",), size, limit) from None
@@ -73,11 +73,11 @@ class Encoder:
     def _question(self, question: Question, characters: int) -> RenderedQuestion:
         def piece(marker: int, *values: object) -> Rendering:
             nonlocal characters
-            out = Rendering()
+            out = Rendering(MAX_QUESTION_TOKENS, characters)
             out.mark(marker)
             for value in values:
                 if value:
-                    self._renderer.write(out, value, MAX_QUESTION_TOKENS, characters)
+                    self._renderer.write(out, value)
             characters -= out.characters
             return out
 

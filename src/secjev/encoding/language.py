@@ -7,6 +7,7 @@ import unicodedata
 _FOREIGN_WORDS = frozenset(
     """
     und der das nicht ist ein eine einen sie ich auf für den dem zu von alle bitte deine ihre wir oder auch
+    die mit mich mir uns sind wird nach aus bei im
     le les une est vous nous et pour avec dans que qui pas sur sont toutes tous votre vos ce cette aux à
     los las una por para con todas todos sus esta este como pero más tus usted muy está
     il che gli sono della tutte tutti questo nel alla anche è
@@ -30,7 +31,7 @@ def has_foreign_prose(text: str) -> bool:
     """Whether `text` holds a stretch of another script, or of a common other Latin-script language."""
     if not text.isascii() and _OTHER_SCRIPT.search(unicodedata.normalize("NFC", text)):
         return True
-    words = text.lower().split()
+    words = text.lower().replace(",", " ").replace(". ", " ").split()
     if len(_FOREIGN_WORDS.intersection(words)) < _WORDS_IN_WINDOW:
         return False
     return any(

@@ -5,6 +5,7 @@
 - An option sees every block, its stem and itself. Options share their positions, so their order can't matter.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -23,7 +24,10 @@ KINDS = 3 * ROLES  # a token's kind is its part times ROLES, plus its role
 POSITIONS = 512
 STATE_POSITIONS = 384  # questions take the rest, so that heads which follow position never mix the two
 _QUESTION_POSITIONS = POSITIONS - STATE_POSITIONS
-_BLOCK_TOKENS = 256  # the aim for a state that needs several blocks
+# Records are compared with each other, so they stay in one block while they fit. A document is read a passage at a
+# time, and smaller blocks cost less.
+_RECORD_BLOCK_TOKENS = 256
+_PASSAGE_TOKENS = 128  # a state with a longer string is a document
 _BREAK_SEARCH = 24
 _REPEATED_KEY_TOKENS = 8
 _ROW_TOKENS = 256
@@ -72,7 +76,7 @@ def _indexes(values: Sequence[int]) -> Indexes:
 def state_blocks(state: Rendering, start_token: int, break_after: frozenset[int]) -> list[Tokens]:
     """Cut a state into blocks. Each opens with a marker and, if it continues a field, that field's key."""
     blocks = []
-    for start, end in pairwise(_cuts(state.ids, break_after)):
+    for start, end in pairwise(_cuts(state, break_after)):
         key_start, key_end = max((f for f in state.fields if f[0] <= start), default=(0, 0))
         key = state.ids[key_start:key_end][:_REPEATED_KEY_TOKENS] if key_end <= start else []
         ids = [start_token, *key, *state.ids[start:end]]
@@ -81,9 +85,13 @@ def state_blocks(state: Rendering, start_token: int, break_after: frozenset[int]
     return blocks
 
 
-def _cuts(ids: list[int], break_after: frozenset[int]) -> list[int]:
+def _cuts(state: Rendering, break_after: frozenset[int]) -> list[int]:
     """Even cuts, each moved to the nearest end of a line, sentence or object if one is close."""
-    count = 1 if len(ids) < STATE_POSITIONS else max(2, round(len(ids) / _BLOCK_TOKENS))
+    ids = state.ids
+    if state.longest_text > _PASSAGE_TOKENS:
+        count = math.ceil(len(ids) / _PASSAGE_TOKENS)
+    else:
+        count = 1 if len(ids) < STATE_POSITIONS else round(len(ids) / _RECORD_BLOCK_TOKENS)
     shifts = sorted(range(-_BREAK_SEARCH, _BREAK_SEARCH + 1), key=abs)
     even = (len(ids) * i // count for i in range(1, count))
     moved = (next((cut + s for s in shifts if ids[cut + s - 1] in break_after), cut) for cut in even)

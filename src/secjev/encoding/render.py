@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 
 from secjev.encoding.language import has_foreign_prose
 from secjev.encoding.reveal import LINE_MARK, reveal
+from secjev.protocol.errors import CheckpointError
 
 TEXT, KEY, MARK = range(3)
 ROLES = 3
@@ -32,13 +33,16 @@ class _Piece(NamedTuple):
 
 @dataclass
 class Rendering:
-    """The tokens of one value."""
+    """The tokens of one value, and its budgets."""
 
+    max_tokens: int
+    max_characters: int
     ids: list[int] = field(default_factory=list)
     roles: list[int] = field(default_factory=list)
     fields: list[tuple[int, int]] = field(default_factory=list)  # where each top-level key starts and ends
     readable: bool = True
     characters: int = 0
+    longest_text: int = 0  # in tokens
 
     def mark(self, token: int) -> None:
         self.ids.append(token)
@@ -60,48 +64,47 @@ class Renderer:
         self.break_after = frozenset(map(self._id, (LINE_MARK, ".", "}")))
 
     def _id(self, token: str) -> int:
-        return int(self._tokenizer.token_to_id(token))
+        if (found := self._tokenizer.token_to_id(token)) is None:
+            raise CheckpointError(f"the tokenizer lacks the token {token!r}: secjev needs BERT's WordPiece vocabulary")
+        return int(found)
 
-    def write(self, out: Rendering, value: Any, max_tokens: int, max_characters: int) -> None:
+    def write(self, out: Rendering, value: Any, top: bool = True) -> None:
         """Append `value` to `out`, or raise `Overflow` as soon as `out` is past a budget."""
+        if isinstance(value, dict):
+            out.mark(self._braces[0])
+            for key, item in value.items():
+                start = len(out.ids)
+                self._write_text(out, key, KEY)
+                if top:
+                    out.fields.append((start, len(out.ids)))
+                self.write(out, item, top=False)
+            out.mark(self._braces[1])
+        elif isinstance(value, list | tuple):
+            out.mark(self._brackets[0])
+            for index, item in enumerate(value):
+                if index and not isinstance(item, dict | list | tuple):
+                    out.mark(self._comma)
+                self.write(out, item, top=False)
+            out.mark(self._brackets[1])
+        elif value is None:
+            out.mark(self._null)
+        else:
+            self._write_text(out, _scalar_text(value), TEXT)
+        if len(out.ids) > out.max_tokens:
+            raise Overflow(f"{'' if top else 'at least '}{len(out.ids):,} tokens")
 
-        def text(string: str, role: int) -> None:
-            out.characters += len(string)
-            if out.characters > max_characters:
-                raise Overflow(f"at least {out.characters:,} characters")
-            piece = (self._cached_piece if len(string) <= _CACHED_CHARACTERS else self._piece)(string, role)
-            if piece.ids:
-                out.ids += piece.ids
-                out.roles += [role] * len(piece.ids)
-                out.readable &= piece.readable
-            else:
-                out.mark(self._empty)
-
-        def walk(node: Any, top: bool = False) -> None:
-            if isinstance(node, dict):
-                out.mark(self._braces[0])
-                for key, item in node.items():
-                    start = len(out.ids)
-                    text(key, KEY)
-                    if top:
-                        out.fields.append((start, len(out.ids)))
-                    walk(item)
-                out.mark(self._braces[1])
-            elif isinstance(node, list | tuple):
-                out.mark(self._brackets[0])
-                for index, item in enumerate(node):
-                    if index and not isinstance(item, dict | list | tuple):
-                        out.mark(self._comma)
-                    walk(item)
-                out.mark(self._brackets[1])
-            elif node is None:
-                out.mark(self._null)
-            else:
-                text(_scalar_text(node), TEXT)
-            if len(out.ids) > max_tokens:
-                raise Overflow(f"{'' if top else 'at least '}{len(out.ids):,} tokens")
-
-        walk(value, top=True)
+    def _write_text(self, out: Rendering, text: str, role: int) -> None:
+        out.characters += len(text)
+        if out.characters > out.max_characters:
+            raise Overflow(f"at least {out.characters:,} characters")
+        piece = (self._cached_piece if len(text) <= _CACHED_CHARACTERS else self._piece)(text, role)
+        if piece.ids:
+            out.ids += piece.ids
+            out.roles += [role] * len(piece.ids)
+            out.readable &= piece.readable
+            out.longest_text = max(out.longest_text, len(piece.ids))
+        else:
+            out.mark(self._empty)
 
     def _piece(self, text: str, role: int) -> _Piece:
         text = reveal(key_words(text) if role == KEY else text)

@@ -43,9 +43,7 @@ def _named(entries: dict[str, Any]) -> dict[str, Any]:
 
 _CONTENT_TYPES = ["string", "object", "array"]
 Content = Annotated[Any, AfterValidator(_content), WithJsonSchema({"type": _CONTENT_TYPES})]
-OptionalContent = Annotated[
-    Any, AfterValidator(_optional_content), WithJsonSchema({"type": [*_CONTENT_TYPES, "null"]})
-]
+OptionalContent = Annotated[Any, AfterValidator(_optional_content), WithJsonSchema({"type": [*_CONTENT_TYPES, "null"]})]
 
 
 class Option(NamedTuple):
@@ -87,9 +85,7 @@ class Choice(_Question):
     """A choice among named options."""
 
     type: Literal["choice"]
-    criteria: Annotated[
-        dict[str, OptionalContent], Field(min_length=1, max_length=MAX_OPTIONS), AfterValidator(_named)
-    ]
+    criteria: Annotated[dict[str, OptionalContent], Field(min_length=1, max_length=MAX_OPTIONS), AfterValidator(_named)]
 
     @property
     def options(self) -> list[Option]:
@@ -117,9 +113,7 @@ class Request(BaseModel):
 
     model: str | None = None
     state: Content
-    questions: Annotated[
-        dict[str, Question], Field(min_length=1, max_length=MAX_QUESTIONS), AfterValidator(_named)
-    ]
+    questions: Annotated[dict[str, Question], Field(min_length=1, max_length=MAX_QUESTIONS), AfterValidator(_named)]
 
 
 def validate_request(data: Any) -> Request:

@@ -14,7 +14,7 @@ _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 _LARGEST_INTEGER_BITS = 2_048
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     # Keeping only the last of two equal keys would hide the first value from the model.
     result = dict(pairs)
     if len(result) < len(pairs):
@@ -26,7 +26,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def parse_json(text: str | bytes) -> Any:
     """Parse one JSON document, or raise a `RequestError` that says where it breaks."""
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=without_repeats)
     except RecursionError:
         raise RequestError(Problem((), _TOO_DEEP, "json_invalid")) from None
     except ValueError as error:

@@ -1,0 +1,94 @@
+"""Start a checkpoint from a pretrained BERT-style encoder in the Hugging Face layout."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from secjev.checkpoint.format import WORD_SCALES, WORDS, Architecture, Checkpoint, Weights, quantize_rows
+from secjev.encoding.layout import KINDS, POSITIONS, STATE
+from secjev.encoding.render import ROLES, TEXT
+from secjev.protocol.errors import CheckpointError
+
+_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+_LAYER_SOURCES = {
+    "query": ["attention.self.query"],
+    "key_value": ["attention.self.key", "attention.self.value"],
+    "mix": ["attention.output.dense"],
+    "attention_norm": ["attention.output.LayerNorm"],
+    "up": ["intermediate.dense"],
+    "down": ["output.dense"],
+    "output_norm": ["output.LayerNorm"],
+}
+_REQUIRED = {"model_type": "bert", "hidden_act": "gelu", "max_position_embeddings": POSITIONS}
+
+
+def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkpoint:
+    """An untrained pointer model on `base`: a folder, or a Hub id with an optional `@revision`."""
+    config_path, tokenizer_path, weights_path = (_fetch(base, name) for name in _FILES)
+    config = json.loads(config_path.read_bytes())
+    for key, value in _REQUIRED.items():
+        if config.get(key) != value:
+            raise CheckpointError(f"the base {base} has {key} = {config.get(key)!r}; secjev needs {value!r}")
+    architecture = Architecture(
+        vocabulary=config["vocab_size"],
+        width=config["hidden_size"],
+        layers=config["num_hidden_layers"],
+        state_layers=min(state_layers or config["num_hidden_layers"], config["num_hidden_layers"] - 1),
+        heads=config["num_attention_heads"],
+        inner_width=config["intermediate_size"],
+        norm_epsilon=config["layer_norm_eps"],
+    )
+    source = {n.removeprefix("bert."): w for n, w in safetensors.numpy.load_file(weights_path).items()}
+    try:
+        weights = _renamed(source, architecture) | _new_weights(source, architecture, seed)
+    except KeyError as error:
+        raise CheckpointError(f"{weights_path} lacks the tensor {error}") from None
+    return Checkpoint(base, "", architecture, tokenizer_path.read_text(encoding="utf-8"), weights)
+
+
+def _fetch(base: str, name: str) -> Path:
+    if Path(base).is_dir():
+        if not (path := Path(base, name)).is_file():
+            raise CheckpointError(f"the base {base} lacks {name}")
+        return path
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = base.partition("@")
+    try:
+        return Path(hf_hub_download(repository, name, revision=revision or None))
+    except (OSError, ValueError) as error:
+        raise CheckpointError(f"the base {base} is no folder, and {name} can't be fetched: {error}") from None
+
+
+def _renamed(source: Weights, architecture: Architecture) -> Weights:
+    weights: Weights = {"positions.weight": source["embeddings.position_embeddings.weight"]}
+    weights[WORDS], weights[WORD_SCALES] = quantize_rows(source["embeddings.word_embeddings.weight"])
+    for kind in ("weight", "bias"):
+        weights[f"embedding_norm.{kind}"] = source[f"embeddings.LayerNorm.{kind}"]
+        for index in range(architecture.layers):
+            for ours, theirs in _LAYER_SOURCES.items():
+                parts = [source[f"encoder.layer.{index}.{name}.{kind}"] for name in theirs]
+                weights[f"layers.{index}.{ours}.{kind}"] = np.concatenate(parts)
+    return weights
+
+
+def _new_weights(source: Weights, architecture: Architecture, seed: int) -> Weights:
+    random = np.random.default_rng(seed)
+
+    def noise(*shape: int, scale: float) -> np.ndarray:
+        return random.normal(0, scale, shape).astype(np.float32)
+
+    # States start as BERT's first segment and questions as its second. Keys and markers start apart from text.
+    segments = source["embeddings.token_type_embeddings.weight"]
+    roles = noise(ROLES, architecture.width, scale=0.4 * float(source["embeddings.word_embeddings.weight"].std()))
+    roles[TEXT] = 0
+    kinds = [segments[int(kind // ROLES != STATE)] + roles[kind % ROLES] for kind in range(KINDS)]
+    weights: Weights = {"kinds.weight": np.stack(kinds)}
+    # Equal projections make the pointer start as a similarity, which the pretrained encoder already knows.
+    projection = noise(architecture.pointer_width, architecture.width, scale=3 * architecture.width**-0.5)
+    for name in ("pointer_query", "pointer_key"):
+        weights[f"{name}.weight"] = projection.copy()
+        weights[f"{name}.bias"] = np.zeros(architecture.pointer_width, np.float32)
+    return weights
