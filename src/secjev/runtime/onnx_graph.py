@@ -1,0 +1,99 @@
+"""A small writer of ONNX graphs.
+
+Graphs are built when a model loads. Importing the `onnx` package takes longer than the whole rest of a cold
+start, so the few protobuf messages that are needed are written here, by the field numbers of onnx.proto.
+"""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+CONTRIB = "com.microsoft"
+
+_IR_VERSION = 10
+_OPSETS = {"": 21, CONTRIB: 1}
+_ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}
+
+Attribute = int | float | Sequence[int]
+_Message = list[bytes | memoryview]  # in pieces, so that weights are copied once and not once per level
+
+
+def _varint(value: int) -> bytes:
+    value &= 2**64 - 1
+    out = bytearray()
+    while value > 127:
+        out.append(value & 127 | 128)
+        value >>= 7
+    return bytes((*out, value))
+
+
+def _message(*fields: tuple[int, int | float | str | _Message]) -> _Message:
+    pieces: _Message = []
+    for number, value in fields:
+        if isinstance(value, int):
+            pieces.append(_varint(number << 3) + _varint(value))
+        elif isinstance(value, float):
+            pieces.append(_varint(number << 3 | 5) + struct.pack("<f", value))
+        else:
+            content: _Message = [value.encode()] if isinstance(value, str) else value
+            pieces += [_varint(number << 3 | 2) + _varint(sum(map(len, content))), *content]
+    return pieces
+
+
+def _attribute(name: str, value: Attribute) -> _Message:
+    if isinstance(value, float):
+        return _message((1, name), (20, 1), (2, value))
+    if isinstance(value, int):
+        return _message((1, name), (20, 2), (3, value))
+    return _message((1, name), (20, 7), *((8, item) for item in value))
+
+
+def _value_info(name: str, dtype: str, shape: Sequence[int | str]) -> _Message:
+    dimensions = _message(*((1, _message((2 if isinstance(size, str) else 1, size))) for size in shape))
+    tensor = _message((1, _ELEMENT_TYPES[dtype]), (2, dimensions))
+    return _message((1, name), (2, _message((1, tensor))))
+
+
+class Graph:
+    """Values are referred to by the names that the methods return."""
+
+    def __init__(self) -> None:
+        self._fields: list[tuple[int, _Message]] = []
+
+    def input(self, name: str, dtype: str, shape: Sequence[int | str]) -> str:
+        self._fields.append((11, _value_info(name, dtype, shape)))
+        return name
+
+    def output(self, value: str, shape: Sequence[int | str]) -> None:
+        self._fields.append((12, _value_info(value, "float32", shape)))
+
+    def constant(self, array: NDArray[Any] | np.generic) -> str:
+        name = f"c{len(self._fields)}"
+        data: _Message = [memoryview(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)]
+        dimensions = ((1, size) for size in array.shape)
+        self._fields.append((5, _message(*dimensions, (2, _ELEMENT_TYPES[array.dtype.name]), (8, name), (9, data))))
+        return name
+
+    def ops(self, kind: str, count: int, *inputs: str, **attributes: Attribute) -> list[str]:
+        """Add a node with `count` outputs. `kind` may start with a domain, as in `com.microsoft.Gelu`."""
+        domain, _, operator = kind.rpartition(".")
+        outputs = [f"n{len(self._fields)}_{index}" for index in range(count)]
+        node = _message(
+            *((1, name) for name in inputs),
+            *((2, name) for name in outputs),
+            (4, operator),
+            *((5, _attribute(name, value)) for name, value in attributes.items()),
+            (7, domain),
+        )
+        self._fields.append((1, node))
+        return outputs
+
+    def op(self, kind: str, *inputs: str, **attributes: Attribute) -> str:
+        return self.ops(kind, 1, *inputs, **attributes)[0]
+
+    def serialize(self) -> bytes:
+        opsets = ((8, _message((1, domain), (2, version))) for domain, version in _OPSETS.items())
+        return b"".join(_message((1, _IR_VERSION), *opsets, (7, _message((2, "secjev"), *self._fields))))

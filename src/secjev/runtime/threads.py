@@ -1,0 +1,33 @@
+"""How many threads this process can keep busy."""
+
+import math
+import os
+from pathlib import Path
+
+
+def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+    """The CPUs that this process may run on, capped by its container's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quota = math.inf
+    # A quota can stand on the process's own group or on any group above it.
+    for line in ["0::/", "0:cpu:/", *_text(membership).splitlines()]:
+        _, controllers, group = line.split(":", 2)
+        if controllers == "" or "cpu" in controllers.split(","):
+            own = Path(group.lstrip("/"))
+            quota = min(quota, *(_quota(cgroups / controllers / folder) for folder in (own, *own.parents)))
+    return max(1, int(min(allowed, quota)))
+
+
+def _quota(folder: Path) -> float:
+    version_1 = _text(folder / "cpu.cfs_quota_us").split() + _text(folder / "cpu.cfs_period_us").split()
+    match _text(folder / "cpu.max").split() or version_1:
+        case [quota, period] if quota.isdigit():  # no limit is written "max" or "-1"
+            return int(quota) / int(period)
+    return math.inf
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
