@@ -1,0 +1,83 @@
+"""Logons from syslog, Windows security events and LANL's authentication files."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from secjev.files import numbered_lines
+from secjev.packs.logons.event import Logon
+from secjev.packs.logons.syslog import LINE, SyslogReader
+from secjev.packs.logons.windows_xml import xml_events
+from secjev.packs.reading.cells import count, name, required, seconds
+from secjev.packs.reading.formats import Format
+from secjev.packs.reading.json_stream import head_of
+from secjev.packs.reading.rows import read_objects, read_rows
+from secjev.packs.reading.tally import Tally
+
+_SUCCESS_EVENT, _FAILURE_EVENT = 4624, 4625
+_RESULTS = {"success": True, "fail": False}
+_ORIENTATIONS = {spelling.lower(): spelling for spelling in ("LogOn", "TGT", "TGS", "AuthMap")}
+_LOCAL_ADDRESSES = frozenset({"-", "127.0.0.1", "::1"})
+
+
+def _windows(line: int, event: Any, time: Any, account: Any, domain: Any, *places: Any) -> Logon | None:
+    if (event_id := required(count(event), "the event id")) not in (_SUCCESS_EVENT, _FAILURE_EVENT):
+        return None
+    address, workstation, computer = (name(place).lower() for place in places)
+    # Windows names ignore letter case, and one domain is written both `corp` and `corp.example`.
+    user, realm = name(required(account, "TargetUserName")).lower(), name(domain).lower().partition(".")[0]
+    source = workstation if address in _LOCAL_ADDRESSES else address.removeprefix("::ffff:")
+    account = user if realm in ("", "-") else f"{realm}\\{user}"
+    return Logon(line, seconds(time), account, source, computer, event_id == _SUCCESS_EVENT)
+
+
+def _lanl(line: int, *cells: str) -> Logon | None:
+    time, account, _, source, destination, _, _, orientation, result = cells
+    if (success := _RESULTS.get(name(result).lower())) is None:
+        raise ValueError(f"the result {name(result)[:40]!r} is neither Success nor Fail")
+    if (kind := _ORIENTATIONS.get(name(orientation).lower())) is None:
+        return None  # logging off, or locking a screen
+    return Logon(line, seconds(time), name(account), name(source), name(destination), success, kind)
+
+
+_LANL_FIELDS = (
+    "*time", "*source_user source_user@domain", "destination_user", "*source_computer", "*destination_computer",
+    "authentication_type", "logon_type", "*authentication_orientation orientation",
+    "*success/fail success/failure result",
+)  # fmt: skip
+
+FORMATS: list[Format[Logon]] = [
+    Format(
+        "Windows security events with their EventData fields",
+        {
+            "event": "*EventID EventID.#text event.code EventCode",
+            "time": "*SystemTime TimeCreated TimeGenerated @timestamp EventTime time",
+            "account": "TargetUserName",
+            "domain": "TargetDomainName",
+            "address": "IpAddress source.ip",
+            "workstation": "WorkstationName source.domain",
+            "computer": "Computer computer_name MachineName Hostname",
+        },
+        _windows,
+    ),
+    Format(
+        "LANL's auth.txt",
+        {field: field for field in _LANL_FIELDS},
+        _lanl,
+        headerless=lambda cells: len(cells) == len(_LANL_FIELDS) and "@" in cells[1] and cells[0][:1].isdigit(),
+    ),
+]
+
+
+def read_logons(path: Path, tally: Tally | None = None) -> Iterator[Logon]:
+    tally, rest = tally or Tally(), numbered_lines(path)
+    head = head_of(rest)
+    for index, (_, line) in enumerate(head):  # what stands above the first record is a title
+        if LINE.match(line):
+            return SyslogReader(path, tally).read(chain(head[index:], rest))
+        if line.lstrip().lower().startswith(("<?xml", "<event")):
+            return read_objects(path, xml_events(path, chain(head[index:], rest)), FORMATS, tally)
+        if "{" in line or max(map(line.count, ",;\t|")) > 3:
+            break  # JSON, or a table's header
+    return read_rows(path, chain(head, rest), FORMATS, tally)

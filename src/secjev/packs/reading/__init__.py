@@ -1,0 +1,1 @@
+"""Streaming readers' common parts: accounting, tables, JSON, numbers and times."""

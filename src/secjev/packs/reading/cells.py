@@ -1,0 +1,113 @@
+"""Numbers, times and text as logs and spreadsheets spell them. What is ambiguous raises `ValueError`."""
+
+import math
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+_UNSET = frozenset({"", "-", "?", "(empty)", "null", "none", "nan", "n/a"})
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(\1\d{3})*")
+_GROUPED_DECIMAL = re.compile(r"(-?[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)")
+_JSON_DATE = re.compile(r"/Date\((\d+)\)/", re.IGNORECASE)  # Windows PowerShell's ConvertTo-Json
+_LATEST_SECOND = 1e11  # a larger count is in milliseconds, or finer
+
+
+def text(cell: Any) -> str | None:
+    """The cell without padding, or None if it is unset."""
+    if cell is None:
+        return None
+    stripped = str(cell).strip()
+    return None if stripped.lower() in _UNSET else stripped
+
+
+def name(cell: Any) -> str:
+    """An account or host name, where only a dash or nothing means unknown: `null` can be somebody's name."""
+    return (str(cell).strip() or "-") if cell is not None else "-"
+
+
+def number(cell: Any) -> float | None:
+    """A finite number, or None if the cell is unset or infinite."""
+    try:
+        value = float(cell)
+    except (ValueError, TypeError, OverflowError):
+        if (spelled := text(cell)) is None:
+            return None
+        value = _local_number(spelled)
+    return value if math.isfinite(value) else None
+
+
+def _local_number(cell: str) -> float:
+    if grouped := _GROUPED_DECIMAL.fullmatch(cell):
+        return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}")
+    if grouped := _GROUPED.fullmatch(cell.removeprefix("-")):
+        if cell.count(",") == 1:
+            raise ValueError(f"the comma in {cell!r} can mark decimals or thousands: save numbers with a point")
+        return float(cell.replace(grouped[1], ""))
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{cell[:40]!r} is not a number") from None
+
+
+def count(cell: Any) -> int | None:
+    """A whole number, where a separator before three digits can only mark thousands."""
+    if type(cell) is int or cell is None:
+        return cell
+    if type(cell) is str:
+        if cell.isdecimal():
+            return int(cell)
+        if cell == "-":
+            return None
+        if grouped := _GROUPED.fullmatch(cell.strip()):
+            return int(cell.replace(grouped[1], ""))
+    value = number(cell)
+    if value is not None and not value.is_integer():
+        raise ValueError(f"{cell!r} is not a whole number")
+    return None if value is None else int(value)
+
+
+def required(value: Any, what: str) -> Any:
+    if value is None:
+        raise ValueError(f"{what} is missing")
+    return value
+
+
+def seconds(cell: Any) -> float:
+    """Seconds since 1970, from a count or a date. A date without a zone is taken as UTC."""
+    if type(cell) is str and cell[4:5] == "-":
+        try:
+            return _timestamp(datetime.fromisoformat(cell))
+        except ValueError:
+            pass
+    try:
+        value = number(cell)
+    except ValueError:
+        return _spelled_date(str(cell).strip())
+    if value is None:
+        raise ValueError("the time is missing")
+    while value > _LATEST_SECOND:
+        value /= 1000
+    return value
+
+
+def _timestamp(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+@lru_cache(maxsize=256)
+def _spelled_date(cell: str) -> float:
+    from dateutil import parser
+
+    if milliseconds := _JSON_DATE.fullmatch(cell):
+        return int(milliseconds[1]) / 1000
+    # Two readings, with other defaults and the other order of day and month, agree only on an unambiguous date.
+    day_first = not cell[:4].isdigit()
+    try:
+        first = parser.parse(cell.upper(), default=datetime(2000, 1, 1, 0), dayfirst=False)
+        second = parser.parse(cell.upper(), default=datetime(2004, 3, 3, 1), dayfirst=day_first)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{cell[:40]!r} is not a time") from None
+    if first != second:
+        raise ValueError(f"the time {cell!r} is incomplete, or day and month could be swapped: save it as ISO 8601")
+    return _timestamp(first)

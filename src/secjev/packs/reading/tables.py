@@ -1,0 +1,86 @@
+"""Delimited text: CSV with any common separator, and Zeek's logs."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from secjev.packs.reading.formats import Format, Rows, maker_for
+from secjev.packs.reading.json_stream import Lines, json_start
+from secjev.packs.reading.tally import Tally
+from secjev.protocol.errors import DataError
+
+_SEPARATORS = "\t,;|"
+_ZEEK_HEADER = "#fields"
+_WIDE_GAP = "   "  # IoT-23 separates its last three columns so
+
+csv.field_size_limit(max(csv.field_size_limit(), 2**24))
+
+
+def _header(line: str, separator: str) -> list[str]:
+    cells = next(
+        csv.reader([line.replace(_WIDE_GAP, separator) if line.startswith("#") else line], delimiter=separator)
+    )
+    return cells[1:] if cells and cells[0].lower() == _ZEEK_HEADER else cells
+
+
+def table_rows(
+    path: Path, head: list[tuple[int, str]], rest: Lines, formats: Sequence[Format[Any]], tally: Tally
+) -> Rows | None:
+    """Find the header, below any title, and the separator with which it names a format's fields."""
+    for index, (_, line) in enumerate(head[: json_start(head)]):
+        for separator in _SEPARATORS:
+            cells = _header(line, separator)
+            if maker_for(formats, cells):
+                return _Table(path, formats, separator, tally).rows(chain(head[index:], rest))
+            for candidate in formats:
+                if candidate.headerless and candidate.headerless(cells):
+                    header = separator.join(spellings.split()[0] for spellings in candidate.fields.values())
+                    lines = chain([(head[index][0] - 1, header)], head[index:], rest)
+                    return _Table(path, formats, separator, tally).rows(lines)
+    return None
+
+
+@dataclass
+class _Table:
+    path: Path
+    formats: Sequence[Format[Any]]
+    separator: str
+    tally: Tally
+
+    def rows(self, lines: Lines) -> Rows:
+        """`lines` starts at the header. Joined files repeat it, and Zeek's can change."""
+        _, header_line = next(lines)
+        zeek = header_line.lower().startswith(_ZEEK_HEADER)
+        header = _header(header_line, self.separator)
+        maker = maker_for(self.formats, header)
+        for number, line in lines:
+            if zeek and line.startswith("#"):
+                if line.lower().startswith(_ZEEK_HEADER):
+                    header = _header(line, self.separator)
+                    maker = maker_for(self.formats, header)
+                continue
+            cells = self._cells(number, line, lines, zeek)
+            if maker and len(cells) == len(header) and (cells[0].strip() or "".join(cells).strip()):
+                if cells != header:
+                    yield number, maker, cells
+            elif "".join(cells).strip():
+                if maker and not "".join(cells[len(header) :]).strip() and len(cells) > len(header):
+                    yield number, maker, cells
+                else:
+                    cause = f"{len(cells)} columns where the header has {len(header)}"
+                    self.tally.damage(self.path, number, cause if maker else "its header names no known fields")
+
+    def _cells(self, number: int, line: str, lines: Lines, zeek: bool) -> list[str]:
+        if zeek:
+            return line.rstrip("\n").replace(_WIDE_GAP, self.separator).split(self.separator)
+        if '"' not in line:
+            return line.rstrip("\n").split(self.separator)
+        try:  # a quoted cell can go on over the next lines
+            return next(csv.reader(chain([line], map(itemgetter(1), lines)), delimiter=self.separator, strict=True))
+        except csv.Error as error:
+            place = f"{self.path}, line {number}"
+            raise DataError(f"{place}: a quote is out of place ({error}), so the rest can't be read") from None
