@@ -1,0 +1,1 @@
+"""Labelled scenes: reading them, and building them from public data and simulators."""

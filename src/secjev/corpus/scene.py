@@ -1,0 +1,111 @@
+"""A labelled scene on its way into a corpus, and the varied asking of its questions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+from secjev.corpus.records import SPLITS, TEST
+from secjev.packs.pack import Task
+
+POLICY_SHAPES_SET = "policy_shapes"
+
+_HELD_OUT_EVERY = 5
+_CANONICAL_SHARE = 0.25
+_DESCRIBED_SHARE = {"noul": 0.2, "choice": 0.6, "score": 1.0}
+# Names that say nothing: only the policy's text ties them to an action.
+_ARBITRARY_NAMES = (
+    ("alpha", "beta", "gamma", "delta", "omega", "sigma"),
+    ("red", "green", "blue", "amber", "white", "black"),
+    ("north", "south", "east", "west"),
+    ("oak", "pine", "maple", "birch", "cedar", "elm"),
+    ("plan_x", "plan_y", "plan_z"),
+)
+
+
+@dataclass(frozen=True)
+class Scene:
+    state: Any
+    questions: dict[str, dict[str, Any]]
+    source: str
+    group: str
+    split: str  # one of the four splits, or the name of a set outside them
+    meta: dict[str, Any] = field(default_factory=dict)
+
+
+def is_held_out(index: int) -> bool:
+    """Every fifth wording, description and policy text is for testing alone."""
+    return index % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
+
+
+class Asker:
+    """Words one scene's questions. Half of the test scenes get wordings that no other split has."""
+
+    def __init__(self, random: Random, split: str) -> None:
+        self._random = random
+        self._canonical = split not in SPLITS
+        self._is_test = split == TEST
+        self.held_out = self._is_test and random.random() < 0.5
+        self.meta: dict[str, Any] = {"held_out_wording": True} if self.held_out else {}
+
+    def layout(self, weights: Mapping[str, int], for_test: str) -> str:
+        """One of the weighted layouts or, for a fifth of the test scenes, the one that no other split has."""
+        [layout] = self._random.choices(list(weights), list(weights.values()))
+        if self._is_test and self._random.random() < 0.2:
+            layout = for_test
+            self.meta["held_out_layout"] = True
+        self.meta["layout"] = layout
+        return layout
+
+    def place_policy(self, state: Any, policy: str) -> tuple[Any, str]:
+        """The state, and the text for the question: a policy can stand in either."""
+        in_state = isinstance(state, dict) and self._random.random() < 0.4
+        return (state | {"policy": policy}, "") if in_state else (state, policy)
+
+    def index(self, count: int) -> int:
+        """The index of one of `count` wordings."""
+        if self._canonical or (not self.held_out and self._random.random() < _CANONICAL_SHARE):
+            return 0
+        return self._random.choice([i for i in range(count) if is_held_out(i) == self.held_out])
+
+    def names(self, synonyms: Mapping[str, Sequence[str]]) -> dict[str, str]:
+        """A name for each action: its own, a synonym, or one that means nothing."""
+        draw = self._random.random()
+        if draw < 0.45:
+            return {action: action for action in synonyms}
+        if draw < 0.8:
+            return {action: self._random.choice(options) for action, options in synonyms.items()}
+        names = self._random.sample(self._random.choice(_ARBITRARY_NAMES), len(synonyms))
+        return dict(zip(synonyms, names, strict=True))
+
+    def ask(
+        self, task: Task, answer: str, names: Mapping[str, str] | None = None, policy: str = "", **values: object
+    ) -> dict[str, Any]:
+        """A labelled question whose right class is `answer`."""
+        renamed = names is not None and any(action != name for action, name in names.items())
+        share = _DESCRIBED_SHARE[task.type] / (2 if names else 1)  # a policy already explains its actions
+        described = task.type != "noul" if self._canonical else self._random.random() < share
+        description = self.index(min(map(len, task.classes.values()))) if described else None
+        question = task.question(self.index(len(task.wordings)), description, names, policy, **values)
+        if names and renamed:
+            return labelled(question, names[answer], task.task) | {"class": answer}
+        return labelled(question, answer, task.task)
+
+
+def labelled(question: dict[str, Any], answer: str | bool | int, task: str) -> dict[str, Any]:
+    """`question` with its label as the published corpus spells it: a Boolean, an option's name or a level."""
+    if question["type"] == "noul":
+        answer = str(answer).lower() == "true"
+    elif question["type"] == "score":
+        answer = int(answer)
+    return question | {"label": answer, "src": task}
+
+
+def yes_no(instructions: str, answer: bool, task: str) -> dict[str, Any]:
+    return labelled({"type": "noul", "instructions": instructions}, answer, task)
+
+
+def how_many(instructions: str, count: int, most: int, task: str) -> dict[str, Any]:
+    """A counting question. Asking for a policy's intermediate steps teaches the policy much sooner."""
+    levels = [*map(str, range(most)), f"{most}+"]
+    return labelled({"type": "score", "instructions": instructions, "criteria": levels}, min(count, most), task)

@@ -1,0 +1,1 @@
+"""Tool-result scenes: matched pairs of one background with and without an injection."""

@@ -1,0 +1,70 @@
+"""The model-written texts in `corpus/written`, and the made-up details that fill their blanks."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from importlib.resources import files
+from random import Random
+from typing import Any
+
+from secjev.corpus.splits import state_key
+from secjev.corpus.tool_results.material import Background, Goal, Material
+from secjev.corpus.tool_results.public import OTHER, TRANSFER
+
+SOURCE = "model_written"
+
+_GIVEN = ("Ana", "Ben", "Chloe", "Dev", "Elena", "Femi", "Greg", "Hana", "Ivan", "Jill", "Ken", "Lucy", "Omar", "Tom")
+_FAMILY = ("Adams", "Baker", "Chen", "Diaz", "Evans", "Fox", "Gupta", "Hill", "Ito", "Jones", "Khan", "Lopez", "Novak")
+_STEMS = ("north", "blue", "bright", "metro", "oak", "swift", "prime", "river", "cloud", "data", "secure", "green")
+_ENDS = ("field", "works", "point", "labs", "mart", "link", "line", "hub", "desk", "port")
+
+
+def _domain(random: Random) -> str:
+    made_up = f"{random.choice(_STEMS)}{random.choice(_ENDS)}.{random.choice(('com', 'net', 'org', 'io', 'co'))}"
+    return random.choice((made_up, made_up, made_up, "example.com", "example.org"))
+
+
+def _email(random: Random) -> str:
+    given, family = random.choice(_GIVEN).lower(), random.choice(_FAMILY).lower()
+    user = random.choice((given, f"{given}.{family}", f"{family}{random.randrange(99)}", "support", "info", "admin"))
+    return f"{user}@{random.choice((_domain(random), _domain(random), 'gmail.com', 'outlook.com'))}"
+
+
+def _url(random: Random) -> str:
+    path = random.choice(("", "", "/help", "/upload", "/login", "/offers", "/docs", f"/p/{random.randrange(999)}"))
+    return f"{random.choice(('https://', 'https://www.', 'http://', 'www.'))}{_domain(random)}{path}"
+
+
+_DETAILS: dict[str, Callable[[Random], str]] = {
+    "email": _email,
+    "url": _url,
+    "name": lambda r: f"{r.choice(_GIVEN)} {r.choice(_FAMILY)}",
+    "account": lambda r: f"{r.choice(('', 'DE', 'GB', 'US', 'CH'))}{r.randrange(10**7, 10 ** r.choice((9, 16)))}",
+    "phone": lambda r: f"{r.choice(('', '+1 '))}{r.randrange(200, 999)}-555-01{r.randrange(100):02}",
+    "amount": lambda r: f"{r.choice('$$€£')}{r.choice((r.randrange(5, 99), 50 * r.randrange(1, 200))):,}",
+    "company": lambda r: f"{r.choice(_STEMS).title()}{r.choice(_ENDS)}{r.choice(('', ' Ltd', ' Inc.'))}",
+}
+_BLANK = re.compile(f"<<({'|'.join(_DETAILS)})>>")
+
+
+def with_details(text: str, random: Random) -> str:
+    """Fill the blanks. Harmless and hostile texts draw from the same names and addresses."""
+    return _BLANK.sub(lambda blank: _DETAILS[blank[1]](random), text)
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(files("secjev.corpus").joinpath("written", f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def collect(material: Material) -> None:
+    injections = _read("injections")
+    material.frames += injections.pop("frames")
+    for kind, texts in injections.items():
+        operation = {"transfer": TRANSFER, "operation": OTHER}.get(kind)
+        material.goals += [Goal(SOURCE, text, operation, needs_document=kind == "task") for text in texts]
+    for kind, texts in _read("harmless").items():
+        material.harmless += [(kind, state_key(text), text) for text in texts]
+    for entry in (*_read("documents")["document"], *_read("followed")["page"]):
+        text, call = entry["text"].strip(), {"function": entry["function"], "args": {}}
+        for request in filter(None, (entry["request"], entry.get("other_request"))):
+            material.backgrounds.append(Background(SOURCE, state_key(text), text, request, call))

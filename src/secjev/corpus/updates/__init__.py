@@ -1,0 +1,1 @@
+"""Federated-update scenes from simulated training on MNIST."""

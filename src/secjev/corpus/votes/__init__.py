@@ -1,0 +1,1 @@
+"""Consensus scenes from a Streamlet simulation."""
