@@ -1,0 +1,73 @@
+"""Training recipes. docs/training.md describes every key."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from secjev.files import open_text
+from secjev.protocol.errors import DataError
+from secjev.protocol.request import problems_of
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Lora(_Section):
+    rank: PositiveInt = 16
+    alpha: PositiveFloat = 32
+    dropout: float = Field(0.05, ge=0, lt=1)
+
+
+class Recipe(_Section):
+    """Paths are relative to the working directory."""
+
+    data: Path
+    out: Path
+    name: str | None = Field(None, min_length=1)
+    start: str | None = None
+    base: str | None = None
+    state_layers: PositiveInt | None = None
+    scenes: dict[str, NonNegativeInt] | None = None
+    held_out_scenes: PositiveInt = 2_000
+    epochs: PositiveInt = 3
+    scenes_per_step: PositiveInt = 8
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    learning_rate: PositiveFloat = 1e-4
+    warmup: float = Field(0.05, ge=0, le=1)
+    weight_decay: float = Field(0.01, ge=0)
+    evaluations: PositiveInt = 3
+    save_every_steps: PositiveInt = 100
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    seed: NonNegativeInt = 0
+    lora: Lora | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.start and self.base:
+            raise ValueError("give `start` (a checkpoint) or `base` (a pretrained encoder), not both")
+        if self.state_layers and not self.base:
+            raise ValueError("`state_layers` goes with `base`: a checkpoint keeps its own")
+        return self
+
+
+def read_recipe(path: Path) -> Recipe:
+    with open_text(path) as file:
+        text = file.read()
+    try:
+        return Recipe.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise DataError(f"{path} is not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise DataError(f"{path}: {'; '.join(map(str, problems_of(error)))}") from None
