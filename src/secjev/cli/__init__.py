@@ -1,0 +1,1 @@
+"""The `secjev` command."""

@@ -1,0 +1,41 @@
+"""The commands, and the exit status: 2 for anything that the user can mend."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from secjev import __version__
+from secjev.cli import corpus
+from secjev.cli.ask import ask
+from secjev.cli.packs import packs
+from secjev.cli.serve import serve
+from secjev.cli.train import train
+from secjev.protocol.errors import SecjevError
+from secjev.terminal import say
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(corpus.app, name="corpus")
+for command in (ask, serve, packs, train):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"secjev {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Calibrated answers to typed security questions, on your own machine."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="secjev")
+    except (SecjevError, OSError) as error:
+        say(f"secjev: {error}")
+        sys.exit(2)

@@ -1,0 +1,28 @@
+"""`secjev train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from secjev.cli.options import JsonOption, needs_torch_extra, print_json, print_table, wants_json
+from secjev.terminal import say
+
+
+def train(recipe: Annotated[Path, typer.Argument(help="A TOML recipe.")], as_json: JsonOption = False) -> None:
+    """Train a model. After an interruption, the same command resumes."""
+    from secjev.training.recipe import read_recipe
+
+    settings = read_recipe(recipe)
+    with needs_torch_extra():
+        from secjev.training import trainer
+
+        summary = trainer.train(settings)
+    if summary is None:
+        return
+    if wants_json(as_json):
+        print_json(summary)
+    else:
+        tasks = summary["development"]["tasks"].items()
+        print_table(("Task", "Balanced accuracy (development)"), ((task, f"{score:.1%}") for task, score in tasks))
+    say(f"Saved {summary['out']}. Use it with --model {summary['out']}")

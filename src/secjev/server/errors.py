@@ -1,0 +1,27 @@
+"""Errors in the protocol's two shapes."""
+
+import json
+from typing import Any
+
+from fastapi import Response
+
+from secjev.protocol.errors import RequestError, TooLongError
+
+
+class Refusal(Exception):
+    """A request that is refused for a reason other than its content's shape."""
+
+    def __init__(self, status: int, error_type: str, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.response = json_response({"detail": {"error_type": error_type, "message": message}}, status, headers)
+
+
+def json_response(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    # ASCII escapes, since an error can quote a key that holds a lone surrogate.
+    return Response(json.dumps(content, separators=(",", ":")), status, headers, "application/json")
+
+
+def request_error_response(error: RequestError) -> Response:
+    if isinstance(error, TooLongError):  # the status and type that clients of the hosted service match on
+        return Refusal(400, "max_tokens_exceeded", str(error)).response
+    return json_response({"detail": [p._replace(loc=("body", *p.loc))._asdict() for p in error.problems]}, 422)
