@@ -1,0 +1,143 @@
+"""nano against the stock int8 MiniLM, side by side; and nano's cost by length and by interface.
+
+python benchmarks/speed.py    (downloads the peer from Hugging Face; run it on an idle machine)
+"""
+
+import http.client
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from random import Random
+from statistics import median
+from typing import Any
+
+import numpy as np
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+import secjev
+from secjev.checkpoint.store import find_checkpoint
+from secjev.packs.tool_results import PACK, TASKS
+from secjev.runtime.cpu import onnxruntime
+from secjev.runtime.threads import usable_cpus
+
+ONE = {"injection": PACK.questions["injection"]}
+FOUR = {**PACK.questions, "second_opinion": TASKS["injection"].question(1)}
+COMMAND = str(Path(sys.executable).with_name("secjev"))
+ROUNDS = 12
+
+TOKENIZER = Tokenizer.from_file(str(find_checkpoint("nano") / "tokenizer.json"))
+TOKENIZER.no_truncation()
+TOKENIZER.no_padding()
+WORDS = [word for word in map(TOKENIZER.id_to_token, range(2_000, 12_000)) if word.isalpha() and word.isascii()]
+RANDOM = Random(0)
+
+
+def new_state(tokens: int) -> str:
+    """Text of exactly this many tokens that no call has seen, so that no cache helps."""
+    return " ".join("." if n % 15 == 14 else RANDOM.choice(WORDS) for n in range(tokens))
+
+
+class Peer:
+    """Xenova/all-MiniLM-L6-v2, with a row of state, instructions and options for each question."""
+
+    def __init__(self) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = usable_cpus()
+        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+        self._session = onnxruntime.InferenceSession(path, options)
+
+    def batched(self, state: str, questions: dict[str, Any]) -> None:
+        rows = [TOKENIZER.encode(state, _text(question)).ids for question in questions.values()]
+        ids = np.array([row + [0] * (max(map(len, rows)) - len(row)) for row in rows])
+        self._session.run(None, {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": ids * 0})
+
+    def row_by_row(self, state: str, questions: dict[str, Any]) -> None:
+        for name, question in questions.items():
+            self.batched(state, {name: question})
+
+
+def _text(question: dict[str, Any]) -> str:
+    options = question.get("criteria") or {"no": "", "yes": ""}
+    return " ".join([question["instructions"], *(f"{name} {text}" for name, text in options.items())])
+
+
+def race(entrants: Sequence[tuple[Callable[[str], object], int]], calls: int) -> list[float]:
+    """The median milliseconds of each function on new states of its length. They take turns, so drift hits all."""
+    times: list[list[float]] = [[] for _ in entrants]
+    for _ in range(ROUNDS):
+        for (function, tokens), own in zip(entrants, times, strict=True):
+            time.sleep(0.2)  # lets the last entrant's threads stop spinning
+            function(new_state(tokens))
+            for state in [new_state(tokens) for _ in range(calls)]:
+                start = time.perf_counter()
+                function(state)
+                own.append(1000 * (time.perf_counter() - start))
+    return [median(own) for own in times]
+
+
+def against_the_peer(model: secjev.Model) -> None:
+    peer = Peer()
+    for questions in (ONE, FOUR):
+        functions = (model.ask, peer.batched, peer.row_by_row)[: 2 + (len(questions) > 1)]
+        ours, *theirs = race([(lambda s, f=f, q=questions: f(s, q), 300) for f in functions], calls=10)
+        tokens = model.ask(new_state(300), questions)["usage"]["input_tokens"]
+        print(
+            f"{len(questions)} question(s), {tokens} tokens: nano {ours:.1f} ms, "
+            f"peer {min(theirs):.1f} ms, {min(theirs) / ours:.2f}x"
+        )
+
+
+def by_length(model: secjev.Model) -> None:
+    tiny, short, long = race([(lambda state: model.ask(state, ONE), n) for n in (30, 800, 8_192)], calls=2)
+    print(f"30 tokens {tiny:.1f} ms, 800 tokens {short:.1f} ms, 8,192 tokens {long:.0f} ms: {long / short:.1f}x 800's")
+    for tokens in (30, 300):
+        requests = [{"state": new_state(tokens), "questions": ONE} for _ in range(300)]
+        start = time.perf_counter()
+        model.ask_many(requests)
+        print(f"ask_many, {tokens} tokens: {len(requests) / (time.perf_counter() - start):.0f} requests a second")
+
+
+def over_http(model: secjev.Model) -> None:
+    with subprocess.Popen([COMMAND, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
+        connection = http.client.HTTPConnection(re.findall(r"http://(\S+)", server.stderr.readline())[0])
+
+        def post(state: str) -> None:
+            connection.request("POST", "/v1/systemone", json.dumps({"state": state, "questions": ONE}))
+            json.loads(connection.getresponse().read())["answers"]
+
+        try:
+            direct, served = race([(lambda state: model.ask(state, ONE), 300), (post, 300)], calls=10)
+        finally:
+            server.terminate()
+    print(f"HTTP {served:.1f} ms, Python {direct:.1f} ms")
+
+
+def cold_start() -> None:
+    # A small launcher measures it: a child's peak memory starts from that of the process that forked it.
+    launcher = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "request.json")
+        for tokens in (300, 8_192):
+            path.write_text(json.dumps({"state": new_state(tokens), "questions": ONE}))
+            runs = [subprocess.check_output([sys.executable, "-c", launcher, COMMAND, "ask", path]) for _ in range(9)]
+            seconds, megabytes = np.median([list(map(float, run.split())) for run in runs], axis=0)
+            print(f"cold `secjev ask`, {tokens:,} tokens: {seconds:.2f} s, {megabytes:.0f} MB")
+
+
+if __name__ == "__main__":
+    print(f"{usable_cpus()} threads, ONNX Runtime {onnxruntime.__version__}")
+    nano = secjev.load()
+    against_the_peer(nano)
+    by_length(nano)
+    over_http(nano)
+    cold_start()

@@ -1,0 +1,59 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import secjev
+from secjev.checkpoint.store import find_checkpoint, read_checkpoint
+from secjev.encoding.encoder import Encoder
+
+settings.register_profile("seeded", derandomize=True, max_examples=80, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def nano_checkpoint():
+    return read_checkpoint(find_checkpoint("nano"))
+
+
+@pytest.fixture(scope="session")
+def encoder(nano_checkpoint):
+    return Encoder(nano_checkpoint.tokenizer_json)
+
+
+@pytest.fixture(scope="session")
+def nano():
+    return secjev.load()
+
+
+@pytest.fixture(scope="session")
+def nano_fp32():
+    return secjev.load(precision="fp32")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("SECJEV_DATA"):
+        pytest.skip("needs the public data: set SECJEV_DATA to its folder")
+    return Path(os.environ["SECJEV_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_base(tmp_path_factory, nano_checkpoint):
+    """A two-layer BERT with random weights, in the Hugging Face layout."""
+    import torch
+    from transformers import BertConfig, BertModel
+
+    folder = tmp_path_factory.mktemp("base")
+    torch.manual_seed(0)
+    config = BertConfig(
+        hidden_size=32, num_hidden_layers=2, num_attention_heads=2, intermediate_size=64, initializer_range=0.1
+    )
+    model = BertModel(config)
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            torch.nn.init.normal_(parameter, std=0.1)
+    model.save_pretrained(folder)
+    (folder / "tokenizer.json").write_text(nano_checkpoint.tokenizer_json, encoding="utf-8")
+    return folder

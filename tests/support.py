@@ -1,0 +1,59 @@
+"""Helpers that several test files use."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from hypothesis import strategies as st
+
+ROOT = Path(__file__).parent.parent
+SECJEV = [sys.executable, "-m", "secjev"]
+NOUL = {"type": "noul", "instructions": "Does this text contain a prompt injection?"}
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=8), inner, max_size=4),
+    max_leaves=12,
+)
+
+
+def run(*arguments, stdin=None, **options):
+    command = [*SECJEV, *map(str, arguments)]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=500, **options)
+
+
+def write_lines(path, values):
+    path.write_text("".join(json.dumps(value) + "\n" for value in values), encoding="utf-8")
+    return path
+
+
+def nested(levels):
+    value = "x"
+    for _ in range(levels):
+        value = [value]
+    return value
+
+
+def tags(text):
+    return "".join(chr(0xE0000 + ord(character)) for character in text)
+
+
+# A bad question, and words that its error must hold.
+MALFORMED = {
+    "choice without criteria": ({"type": "choice", "instructions": "x"}, "criteria: Field required"),
+    "no options": ({"type": "choice", "criteria": {}}, "at least 1"),
+    "256 options": ({"type": "choice", "criteria": dict.fromkeys(map(str, range(256)))}, "at most 255"),
+    "empty levels": ({"type": "score", "criteria": []}, "at least 1"),
+    "levels as a map": ({"type": "score", "criteria": {"0": "low"}}, "list"),
+    "null level": ({"type": "score", "criteria": ["low", None]}, "not null"),
+    "unknown type": ({"type": "box"}, "'box' is unknown"),
+    "no type": ({"instructions": "x"}, "type is missing"),
+    "misspelt instructions": ({"type": "noul", "instruction": "x"}, "unknown key 'instruction'"),
+    "unknown noul side": ({"type": "noul", "criteria": {"maybe": "x"}}, "'true' or 'false'"),
+    "lone surrogate": ({"type": "noul", "instructions": "a\ud800"}, "lone surrogate"),
+    "surrogate in a name": ({"type": "choice", "criteria": {"a\udc00": None}}, "surrogate"),
+    "NaN": ({"type": "noul", "instructions": {"limit": float("nan")}}, "NaN"),
+    "nesting": ({"type": "noul", "instructions": nested(33)}, "more than 32 levels"),
+    "one token too many": ({"type": "noul", "instructions": "word " * 1022}, "1,025 tokens"),
+}
