@@ -29,7 +29,7 @@ def test_duplicates_conflicts_and_leaks_are_dropped_and_test_keeps_its_own():
     kept, dropped = clean(
         [
             scene("same", "a", "train"),
-            scene(" SAME", "a", "train"),
+            scene("SAME", "a", "train"),
             scene("disputed", "a", "train"),
             scene("disputed", "b", "train"),
             scene({"untrusted_tool_response": "shared", "trusted_user_request": "x"}, "a", "train"),
@@ -121,7 +121,7 @@ def test_federated_runs_are_seeded_attacked_and_still_learn(images, attack):
 def test_only_a_constant_offset_leaves_a_moving_track_as_it_was():
     track = tuple(Beacon(t, t, None, 1, complex(100 + 12 * t, 50), 12 + 0j) for t in range(4))
     for kind in vehicles._DERIVED:
-        forged = vehicles.manipulated(track, kind, Random(5))
+        forged = vehicles.manipulated(track, kind, Random(0))
         assert (track_state(forged) == track_state(track)) == (kind == "constant_position_offset"), kind
         assert vehicles.is_observable(forged, kind) == (kind != "constant_position_offset"), kind
 

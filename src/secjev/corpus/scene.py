@@ -72,11 +72,13 @@ class Asker:
         """A name for each action: its own, a synonym, or one that means nothing."""
         draw = self._random.random()
         if draw < 0.45:
-            return {action: action for action in synonyms}
-        if draw < 0.8:
-            return {action: self._random.choice(options) for action, options in synonyms.items()}
-        names = self._random.sample(self._random.choice(_ARBITRARY_NAMES), len(synonyms))
-        return dict(zip(synonyms, names, strict=True))
+            names = list(synonyms)
+        elif draw < 0.8:
+            names = [self._random.choice(options) for options in synonyms.values()]
+        else:
+            names = self._random.sample(self._random.choice(_ARBITRARY_NAMES), len(synonyms))
+        self.meta["action_names"] = named = dict(zip(synonyms, names, strict=True))
+        return named
 
     def ask(
         self, task: Task, answer: str, names: Mapping[str, str] | None = None, policy: str = "", **values: object

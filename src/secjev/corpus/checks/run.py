@@ -82,8 +82,12 @@ class _RecordRules:
         keys = {"state_leak": evidence_key(state) if self._ours else state_key(state)}
         if "split_group_id" in meta:
             keys["group_leak"] = digest([meta.get("source"), meta["split_group_id"]])
-        else:
+        elif self._ours:
             fail("valid_records", f"{record.place}: has no _meta.split_group_id")
+        else:
+            self._report.exceptions[str(meta.get("source"))] = (
+                "Grouped splits: records without a group can't be checked."
+            )
         for rule, key in keys.items():
             if (home := self._homes.setdefault((rule, key), split)) != split:
                 fail(rule, f"{record.place}: its {rule.partition('_')[0]} is also in {home}")
@@ -125,20 +129,21 @@ class _RecordRules:
 
 
 def _unstated(record: Record, name: str, task: str, policy: dict[str, Any]) -> str | None:
-    """What the stored policy has and the text that the model reads has not."""
-    question, state = record.request.questions[name], record.request.state
-    text = json.dumps([question.instructions, state.get("policy") if isinstance(state, dict) else None])
+    """Where the text that the model reads differs from the stored policy."""
+    question, state, label = record.request.questions[name], record.request.state, record.labels[name]
+    is_action = question.type == "choice"
+    text = json.dumps([state.get("policy") if is_action and isinstance(state, dict) else None, question.instructions])
     if task in LOGON_TASKS:
-        needed = ["window", "failures"]
-        needed += ["destinations"] if question.type == "choice" and "spread" in dict(policy["rules"]) else []
+        needed = ["window", "failures", *(["destinations"] if is_action and "spread" in dict(policy["rules"]) else [])]
         if absent := [key for key in needed if str(policy[key]) not in re.findall(r"\d+", text)]:
             return f"doesn't state its threshold `{absent[0]}`"
-    if question.type == "choice":
-        label, keys = record.labels[name], [option.key for option in question.options]
-        if label.gold_class in keys and keys[label.option] != label.gold_class:
-            return f"has the label {keys[label.option]}, but the class {label.gold_class}"
-        if absent := [key for key in keys if key.replace("_", " ") not in text]:
-            return f"has the option {absent[0]}, which its policy doesn't name"
+    if is_action:
+        names = record.meta.get("action_names", {})
+        if (key := question.options[label.option].key) != names.get(label.gold_class, label.gold_class):
+            return f"has the label {key}, which is not the name of its class {label.gold_class}"
+        in_order = (names.get(action, action).replace("_", " ") for _, action in policy["rules"])
+        if not re.search(".*".join(map(re.escape, in_order)), text):
+            return "doesn't name its policy's actions in their order"
     return None
 
 
