@@ -142,7 +142,7 @@ def test_broken_xml_and_entities_are_refused(tmp_path, text):
 @pytest.mark.parametrize("separator", ",;\t")
 def test_lanl_rows_have_no_header(tmp_path, separator):
     rows = ["7,U1@D,U1@D,C1,C2,NTLM,Network,LogOn,Fail", "8,U1@D,U1@D,C1,C1,?,Network,LogOff,Success"]
-    logons, tally = read(tmp_path, "\n".join(rows).replace(",", separator))
+    logons, tally = read(tmp_path, ",\n".join(rows).replace(",", separator))
     assert logons == [Logon(1, 7, "U1@D", "C1", "C2", False)]
     assert tally.skipped == 1
 

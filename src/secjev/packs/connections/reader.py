@@ -71,7 +71,7 @@ def _zeek(line: int, *cells: Any) -> Connection:
         count(packets_received),
         count(shipped_sent if ip_sent is None else ip_sent),
         count(shipped_received if ip_received is None else ip_received),
-        _lower(label),
+        None if label is None else _lower(str(label).removesuffix(".0")),
     )
 
 

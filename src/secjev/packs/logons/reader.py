@@ -18,6 +18,7 @@ from secjev.packs.reading.tally import Tally
 _SUCCESS_EVENT, _FAILURE_EVENT = 4624, 4625
 _RESULTS = {"success": True, "fail": False}
 _ORIENTATIONS = {spelling.lower(): spelling for spelling in ("LogOn", "TGT", "TGS", "AuthMap")}
+_NOT_LOGONS = frozenset({"logoff", "screenlock", "screenunlock"})
 _LOCAL_ADDRESSES = frozenset({"-", "127.0.0.1", "::1"})
 
 
@@ -36,9 +37,11 @@ def _lanl(line: int, *cells: str) -> Logon | None:
     time, account, _, source, destination, _, _, orientation, result = cells
     if (success := _RESULTS.get(name(result).lower())) is None:
         raise ValueError(f"the result {name(result)[:40]!r} is neither Success nor Fail")
+    if name(orientation).lower() in _NOT_LOGONS:
+        return None
     if (kind := _ORIENTATIONS.get(name(orientation).lower())) is None:
-        return None  # logging off, or locking a screen
-    return Logon(line, seconds(time), name(account), name(source), name(destination), success, kind)
+        raise ValueError(f"{name(orientation)[:40]!r} is not an authentication orientation")
+    return Logon(line, required(count(time), "the time"), name(account), name(source), name(destination), success, kind)
 
 
 _LANL_FIELDS = (
@@ -65,7 +68,7 @@ FORMATS: list[Format[Logon]] = [
         "LANL's auth.txt",
         {field: field for field in _LANL_FIELDS},
         _lanl,
-        headerless=lambda cells: len(cells) == len(_LANL_FIELDS) and "@" in cells[1] and cells[0][:1].isdigit(),
+        headerless=lambda cells: len(cells) >= len(_LANL_FIELDS) and cells[8].strip().lower() in _RESULTS,
     ),
 ]
 

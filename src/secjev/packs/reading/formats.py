@@ -30,7 +30,7 @@ class Format(Generic[Record]):
     name: str
     fields: Mapping[str, str]
     make: Callable[..., Record | None]
-    headerless: Callable[[list[str]], bool] | None = None  # whether a row holds exactly `fields`, in order
+    headerless: Callable[[list[str]], bool] | None = None  # whether a row starts with `fields`, in order
 
 
 def _endings(name: str) -> set[str]:
@@ -38,21 +38,28 @@ def _endings(name: str) -> set[str]:
     return {"".join(parts[start:]) for start in range(len(parts))}
 
 
+def _columns(candidate: Format[Any], names: Sequence[str]) -> dict[str, int]:
+    """The index in `names` of each of the format's fields, by its spellings; -1 for an absent one."""
+    by_ending: dict[str, int] = {}
+    for index in sorted(range(len(names)), key=lambda index: names[index].count(".")):
+        for ending in _endings(names[index]):
+            by_ending.setdefault(ending, index)
+    columns = {}
+    for spellings in candidate.fields.values():
+        keys = (max(_endings(spelling), key=len) for spelling in spellings.split())
+        columns[spellings] = next((by_ending[key] for key in keys if key in by_ending), -1)
+    return columns
+
+
+def missing_fields(candidate: Format[Any], names: Sequence[str]) -> list[str]:
+    """The format's identifying fields that are not among `names`."""
+    return [s[1:].split()[0] for s, index in _columns(candidate, names).items() if s.startswith("*") and index < 0]
+
+
 def maker_for(formats: Sequence[Format[Any]], names: Sequence[str]) -> Maker | None:
     """A function from a row's values to its record, for the first format whose fields are among `names`."""
-    columns: dict[str, int] = {}
-    for index in sorted(range(len(names)), key=lambda index: names[index].count(".")):
-        columns = dict.fromkeys(_endings(names[index]), index) | columns
-    for candidate in formats:
-        indexes = []
-        for spellings in candidate.fields.values():
-            keys = (max(_endings(spelling), key=len) for spelling in spellings.split())
-            indexes.append(next((columns[key] for key in keys if key in columns), -1))
-            if indexes[-1] < 0 and spellings.startswith("*"):
-                break
-        else:
-            return _bind(candidate.make, itemgetter(*indexes))
-    return None
+    found = next((candidate for candidate in formats if not missing_fields(candidate, names)), None)
+    return found and _bind(found.make, itemgetter(*_columns(found, names).values()))
 
 
 def _bind(make: Callable[..., Any], pick: Callable[[list[Any]], Any]) -> Maker:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from secjev.packs.reading.formats import Format, Maker, Record, Rows, make_records, maker_for
+from secjev.packs.reading.formats import Format, Maker, Record, Rows, make_records, maker_for, missing_fields
 from secjev.packs.reading.json_stream import Lines, head_of, json_start, json_values
 from secjev.packs.reading.tables import table_rows
 from secjev.packs.reading.tally import Tally
@@ -37,12 +37,15 @@ def read_objects(
     """The records of parsed objects, flat or nested, each given with its line."""
     expected = [candidate.name for candidate in formats]
 
-    def refuse(line: int, values: list[Any]) -> None:
-        raise ValueError(f"not a record of {', or '.join(expected)}")
-
     @lru_cache(maxsize=512)
     def maker_of(shape: tuple[Any, ...]) -> Maker:
-        return maker_for(formats, _dotted_names(shape)) or refuse
+        names = _dotted_names(shape)
+
+        def refuse(line: int, values: list[Any]) -> None:
+            lacking = (f"{kind.name} (no {', '.join(missing_fields(kind, names))})" for kind in formats)
+            raise ValueError(f"not a record of {', or '.join(lacking)}")
+
+        return maker_for(formats, names) or refuse
 
     def rows() -> Rows:
         for line, value in objects:
