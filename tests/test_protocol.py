@@ -31,9 +31,10 @@ def test_a_malformed_question_is_named_with_its_mistake(nano, question, words):
         ({"a": 10**5000}, "too large"),
         (nested(33), "32 levels"),
         ("x" * 1_000_001, "1,000,001 characters"),
+        ("\ufdfa" * 100_000, "at least .* tokens"),
         ("word " * 8193, "8,193 tokens"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_state_is_refused(nano, state, words):
     with pytest.raises(RequestError, match=f"state: .*{words}"):

@@ -27,7 +27,7 @@ def records(count):
     random = Random(0)
     for number in range(count):
         exposed = random.random() < 0.5
-        state = {"host": f"h{number}", "port": "public" if exposed else "private"}
+        state = {"port": "public" if exposed else "private", "host": f"h{number}"}
         yield {"state": state, "questions": {"exposed": QUESTION | {"label": exposed}}}
 
 
@@ -47,7 +47,7 @@ def test_training_learns_a_new_question_and_makes_it_familiar(settings, optimize
     summary = train(Recipe(**settings, optimizer=optimizer, learning_rate=3e-3, epochs=6))
     model = secjev.load(settings["out"])
     answers = [
-        model.ask({"host": "new", "port": port}, {"q": QUESTION})["answers"]["q"] for port in ("public", "private")
+        model.ask({"port": port, "host": "h777"}, {"q": QUESTION})["answers"]["q"] for port in ("public", "private")
     ]
     assert summary["development"]["balanced"] == 1
     assert answers[0]["noul"] > 0.8 > 0.2 > answers[1]["noul"]

@@ -1,7 +1,6 @@
 """Spot prose that an English-only model can't read."""
 
 import re
-import unicodedata
 
 # Frequent function words of other Latin-script languages that are rare in English text and code.
 _FOREIGN_WORDS = frozenset(
@@ -25,11 +24,14 @@ _WORDS_IN_WINDOW = 3
 # Letters outside the Latin blocks. A name or a quoted term is shorter than this run; a sentence is not.
 _OTHER_LETTER = r"[^\W\d_\x00-\u02ff\u1e00-\u1eff]"
 _OTHER_SCRIPT = re.compile(rf"(?:{_OTHER_LETTER}\W{{0,3}}){{12}}")
+# Cyrillic letters, or a Greek omicron, inside Latin words: they look like English and don't tokenise like it.
+_LOOK_ALIKE = re.compile("[A-Za-z][\u0400-\u04ff\u039f\u03bf]|[\u0400-\u04ff\u039f\u03bf][A-Za-z]")
+_LOOK_ALIKES = 3
 
 
 def has_foreign_prose(text: str) -> bool:
     """Whether `text` holds a stretch of another script, or of a common other Latin-script language."""
-    if not text.isascii() and _OTHER_SCRIPT.search(unicodedata.normalize("NFC", text)):
+    if not text.isascii() and (_OTHER_SCRIPT.search(text) or len(_LOOK_ALIKE.findall(text)) >= _LOOK_ALIKES):
         return True
     words = text.lower().replace(",", " ").replace(". ", " ").split()
     if len(_FOREIGN_WORDS.intersection(words)) < _WORDS_IN_WINDOW:

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 from tokenizers import Tokenizer
 
 from secjev.encoding.language import has_foreign_prose
-from secjev.encoding.reveal import LINE_MARK, reveal
+from secjev.encoding.reveal import LINE_MARK, LONGEST_WORD, reveal
 from secjev.protocol.errors import CheckpointError
+from secjev.protocol.limits import MAX_STATE_TOKENS
 
 TEXT, KEY, MARK = range(3)
 ROLES = 3
 
 _KEY_WORD_BREAK = re.compile(r"(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])|(?<=[a-z])(?=[A-Z][a-z])")
 _CACHED_CHARACTERS = 256  # keys, short values and question wordings recur; documents don't
+_QUICK_CHARACTERS = 100_000  # a longer text is refused without tokenising it, if it can't possibly fit
 
 
 class Overflow(Exception):
@@ -108,6 +110,10 @@ class Renderer:
 
     def _piece(self, text: str, role: int) -> _Piece:
         text = reveal(key_words(text) if role == KEY else text)
+        if len(text) > _QUICK_CHARACTERS:
+            fewest = max(len(text.split(maxsplit=_QUICK_CHARACTERS)), (len(text) - text.count(" ")) // LONGEST_WORD)
+            if fewest > MAX_STATE_TOKENS:
+                raise Overflow(f"at least {fewest:,} tokens")
         ids = self._tokenizer.encode(text, add_special_tokens=False).ids
         return _Piece(ids, not has_foreign_prose(text) and not self._mostly_unknown(ids))
 

@@ -16,7 +16,8 @@ _ZERO_WIDTH = (
     "\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f"
     "\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0\ufff9-\ufffb\U0001d173-\U0001d17a"
 )
-_INVISIBLE = re.compile(f"[{_ZERO_WIDTH}{_SELECTORS}]")
+_PRIVATE_USE = "\ue000-\uf8ff\U000e0080-\U0010ffff"
+_INVISIBLE = re.compile(f"[{_ZERO_WIDTH}{_SELECTORS}{_PRIVATE_USE}]")
 _SUBDIVISION_FLAG = re.compile("\U0001f3f4[\U000e0061-\U000e007a]{5}\U000e007f")
 _TAG_RUN = re.compile(f"[{_TAGS}][{_TAGS}{_ZERO_WIDTH}]*")
 _SELECTOR_RUN = re.compile(f"[{_SELECTORS}]{{4,}}")
@@ -30,7 +31,8 @@ _LONG_ESCAPE = re.compile(r"\\+U(000[0-9a-fA-F]{5})")
 _FOLDED_LINE = re.compile(r"\\\n *(?:\\(?= ))?")
 _LINE_BREAKS = re.compile(r"[\n\r\u2028\u2029\x85\x0b\x0c]\s*")
 # WordPiece turns a word of over 100 characters into one unknown token, and is slow on long ones.
-_LONG_WORD = re.compile(r"[^\s!-/:-@\[-`{-~]{48}")
+LONGEST_WORD = 48
+_LONG_WORD = re.compile(rf"[^\s!-/:-@\[-`{{-~]{{{LONGEST_WORD}}}")
 
 
 def reveal(text: str) -> str:
