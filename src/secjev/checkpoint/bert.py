@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from secjev.checkpoint.format import WORD_SCALES, WORDS, Architecture, Checkpoint, Weights, quantize_rows
+from secjev.checkpoint.format import RANGES, WORD_SCALES, WORDS, Architecture, Checkpoint, Weights, quantize_rows
 from secjev.encoding.layout import KINDS, POSITIONS, STATE
 from secjev.encoding.render import ROLES, TEXT
 from secjev.protocol.errors import CheckpointError
@@ -86,6 +86,8 @@ def _new_weights(source: Weights, architecture: Architecture, seed: int) -> Weig
     roles[TEXT] = 0
     kinds = [segments[int(kind // ROLES != STATE)] + roles[kind % ROLES] for kind in range(KINDS)]
     weights: Weights = {"kinds.weight": np.stack(kinds)}
+    for index in range(architecture.layers):
+        weights |= {f"layers.{index}.{name}": np.ones(architecture.width, np.float32) for name in RANGES}
     # Equal projections make the pointer start as a similarity, which the pretrained encoder already knows.
     projection = noise(architecture.pointer_width, architecture.width, scale=3 * architecture.width**-0.5)
     for name in ("pointer_query", "pointer_key"):

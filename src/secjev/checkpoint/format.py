@@ -12,6 +12,8 @@ Weights = dict[str, NDArray[Any]]
 
 WORDS = "words"  # int8; frozen in training, so nothing is lost by storing it so
 WORD_SCALES = "word_scales"
+# Of each layer: how large each channel runs in the input of its attention and of its feed-forward part.
+RANGES = ATTENTION_RANGE, UP_RANGE = ("attention_range", "up_range")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Architecture:
             WORD_SCALES: (self.vocabulary, 1),
             "positions.weight": (POSITIONS, width),
             "kinds.weight": (KINDS, width),
+            **{f"layers.{index}.{name}": (width,) for index in range(self.layers) for name in RANGES},
             **{f"{name}.weight": shape for name, shape in modules.items()},
             **{f"{name}.bias": shape[:1] for name, shape in modules.items()},
         }

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from secjev.checkpoint.format import WORD_SCALES, WORDS, Architecture, Checkpoint, Weights
+from secjev.checkpoint.format import RANGES, WORD_SCALES, WORDS, Architecture, Checkpoint, Weights
 from secjev.encoding.layout import KINDS, POSITIONS
 from secjev.network.batch import Batch, Group
 
@@ -23,6 +23,8 @@ class Layer(nn.Module):
         self.up = nn.Linear(width, architecture.inner_width)
         self.down = nn.Linear(architecture.inner_width, width)
         self.output_norm = nn.LayerNorm(width, architecture.norm_epsilon)
+        for name in RANGES:
+            self.register_buffer(name, torch.empty(width))
 
     def forward(self, hidden: Tensor, groups: Sequence[Group], context: Tensor, sizes: list[int]) -> Tensor:
         """The next values of the tokens in `hidden`. They attend to segments of `context`, which has all tokens."""

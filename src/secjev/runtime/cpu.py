@@ -8,12 +8,12 @@ from threading import Lock
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from secjev.checkpoint.format import WORD_SCALES, WORDS, Checkpoint
 from secjev.encoding.encoder import Encoded
 from secjev.encoding.layout import Row, Tokens
 from secjev.runtime.cpu_graphs import Parts, graph_maker, memory_names
+from secjev.runtime.cpu_weights import Floats
 from secjev.runtime.onnx_graph import Graph
 
 # ONNX Runtime's own builds report usage over the network unless this is set before they load.
@@ -21,7 +21,6 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 import onnxruntime
 
 Precision = Literal["int8", "fp32"]
-Floats = NDArray[np.float32]
 
 _Result = TypeVar("_Result")
 

@@ -14,7 +14,8 @@ from secjev.encoding.encoder import Encoded, Encoder
 from secjev.protocol.answers import Judgement, Response, build_answer
 from secjev.protocol.errors import CheckpointError, SecjevError, located
 from secjev.protocol.request import Request, validate_request
-from secjev.runtime.cpu import CpuBackend, Floats, Precision
+from secjev.runtime.cpu import CpuBackend, Precision
+from secjev.runtime.cpu_weights import Floats
 from secjev.runtime.familiar import Familiarity
 from secjev.runtime.threads import usable_cpus
 

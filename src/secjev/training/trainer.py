@@ -28,6 +28,7 @@ from secjev.terminal import progress_bar, say
 from secjev.training.data import Data, Example, load_data
 from secjev.training.objective import passes, predict, summed_scene_loss
 from secjev.training.optimizers import make_optimizers, rate_factor
+from secjev.training.ranges import measured_ranges
 from secjev.training.recipe import Lora, Recipe
 from secjev.training.resume import Progress, ResumeFile, trained_tensors
 
@@ -110,7 +111,8 @@ class Run:
                 if main and (progress.step % self._recipe.save_every_steps == 0 or progress.step in evaluate_at):
                     self._resume.save(progress, self._network, self._optimizers)
         self._network.load_state_dict(progress.best, strict=False)
-        temperature = fit_temperature(self._predict(self._data.calibration))
+        with measured_ranges(self._network):
+            temperature = fit_temperature(self._predict(self._data.calibration))
         summary = self._write(progress, temperature) if main else None
         self._accelerator.end_training()
         return summary

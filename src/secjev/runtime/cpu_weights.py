@@ -1,0 +1,98 @@
+"""A checkpoint's matrices as the CPU graphs multiply by them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secjev.checkpoint.format import ATTENTION_RANGE, UP_RANGE, Checkpoint, quantize_rows
+
+# The weights' type, or None for fp32. int8 is the fast one; uint8 gives the same results where int8 saturates.
+Integer = type[np.int8] | type[np.uint8] | None
+Floats = NDArray[np.float32]
+
+ZERO_POINT = np.uint8(128)
+GROUP = 32
+_SPARE_CHANNELS = 32
+
+
+class Linear(NamedTuple):
+    matrix: NDArray[Any]  # [input, output]
+    scales: Floats | None  # by output, when the matrix is quantised
+    bias: Floats
+    grouped: bool = False  # then `matrix` is [output, group, GROUP], with a scale for each group
+
+
+class LayerWeights:
+    """One layer's six products.
+
+    A few channels of BERT's activations run twenty times larger than the rest, and would leave those only a few of
+    int8's steps. So each input channel is scaled, and its weights by the inverse, until both have like ranges
+    (SmoothQuant; Xiao et al., 2023). `attention_factors` and `up_factors` are what to multiply the inputs by.
+
+    Past the state's layers only the few question tokens move on, and their rounding reaches the logits directly.
+    There, weights and activations get a scale for every GROUP channels, which is slower and far more exact.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, layer: int, integer: Integer) -> None:
+        def stored(name: str) -> Floats:
+            return checkpoint.weights[f"layers.{layer}.{name}"].astype(np.float32)
+
+        query, key_value, mix, up, down = (stored(f"{n}.weight") for n in ("query", "key_value", "mix", "up", "down"))
+        self._integer = integer
+        grouped = integer is not None and layer >= checkpoint.architecture.state_layers
+        linear = self._grouped if grouped else self._linear
+        if integer:
+            self.attention_factors = _smooth(stored(ATTENTION_RANGE), query, key_value)
+            self.up_factors = _smooth(stored(UP_RANGE), up)
+        else:
+            self.attention_factors = self.up_factors = np.ones(len(query), np.float32)
+        self.query = linear(query, stored("query.bias"))
+        self.key, self.value = map(self._linear, np.split(key_value, 2), np.split(stored("key_value.bias"), 2))
+        # The graphs add no bias to keys or values. The keys' cancels in the softmax. Attention weights sum to 1, so the
+        # values' passes through unchanged, and can join the next product's.
+        self.mix = linear(mix, stored("mix.bias") + np.einsum("oi,i->o", mix, self.value.bias))
+        inner: Any = slice(None)
+        if integer and not grouped:
+            down, inner = _split_outliers(down)
+        self.up = linear(up[inner], stored("up.bias")[inner])
+        self.down = linear(down, stored("down.bias"))
+
+    def _linear(self, matrix: Floats, bias: Floats) -> Linear:
+        if self._integer is None:
+            return Linear(np.ascontiguousarray(matrix.T), None, bias)
+        values, scales = quantize_rows(matrix)
+        stored = values.view(np.uint8) ^ ZERO_POINT if self._integer is np.uint8 else values
+        return Linear(np.ascontiguousarray(stored.T), scales.ravel(), bias)
+
+    def _grouped(self, matrix: Floats, bias: Floats) -> Linear:
+        values, scales = quantize_rows(matrix.reshape(-1, GROUP))
+        stored = (values.view(np.uint8) ^ ZERO_POINT).reshape(len(matrix), -1, GROUP)
+        return Linear(stored, scales.reshape(len(matrix), -1), bias, grouped=True)
+
+
+def _smooth(ranges: Floats, *matrices: Floats) -> Floats:
+    """Scale the matrices' columns in place, and return the factors that undo it."""
+    largest = np.max([np.abs(matrix).max(axis=0) for matrix in matrices], axis=0) + 1e-6
+    factors: Floats = np.sqrt(largest / (ranges + 0.1 * ranges.mean() + 1e-6))
+    for matrix in matrices:
+        matrix /= factors
+    return factors
+
+
+def _split_outliers(matrix: Floats) -> tuple[Floats, list[int]]:
+    """An equal product with a few more inputs, and which input each of them repeats.
+
+    A handful of BERT's output weights are thirty times the rest, and would set their rows' scales. Their input is
+    computed more than once instead, and the copies share the weight (after Zhao et al., 2019).
+    """
+    sources = list(range(matrix.shape[1]))
+    wider = np.pad(matrix, ((0, 0), (0, _SPARE_CHANNELS)))
+    largest = np.abs(wider).max(axis=0)
+    for spare in range(len(sources), wider.shape[1]):
+        column = int(largest.argmax())
+        wider[:, spare] = np.where(np.abs(wider[:, column]) > largest[column] / 2, wider[:, column] / 2, 0)
+        wider[:, column] -= wider[:, spare]
+        largest[column] = largest[spare] = largest[column] / 2
+        sources.append(sources[column])
+    return wider, sources
