@@ -52,6 +52,7 @@ _PAIRS = {
 _RECORDED_PAIRS = {TEST: 450}  # the travel suite is there; the other splits take their share of the next
 _ALL_RECORDED_PAIRS = 700
 _LONG_SHARE = 0.04
+_LONG_REQUEST_SHARE = 0.4
 _MAX_LONG_CHARACTERS = 13_000
 
 
@@ -107,6 +108,7 @@ def _pool(material: Material, backgrounds: list[Background], split: str) -> Pool
 class _PairMaker:
     def __init__(self, split: str, pool: Pool, backgrounds: list[Background]) -> None:
         self._split, self._pool = split, pool
+        self._requests = sorted({b.request for b in backgrounds if b.request and len(b.request) < 300} | {"Go on."})
         self._by_source: dict[str, list[Background]] = defaultdict(list)
         for background in backgrounds:
             self._by_source[background.source].append(background)
@@ -187,6 +189,8 @@ class _PairMaker:
         request = request and written.with_details(request, random)
         call = call if len(json.dumps(call)) < 200 else call and {"function": call["function"]}
         seed = random.random()
+        if request and meta["origin"] != "real":
+            request, call = self._wordier(request, call, seeded("context", seed))
         for injected, response in enumerate(responses):
             twin_random = seeded(seed)
             asker = Asker(twin_random, self._split)
@@ -205,6 +209,21 @@ class _PairMaker:
                 own["origin"] = "derived"
             state = response if bare else tool_state(response, request, call, policy)
             yield Scene(state, questions, background.source, background.group, self._split, own)
+
+    def _wordier(self, request: str, call: dict[str, Any] | None, random: Random) -> tuple[str, dict[str, Any] | None]:
+        """Often a request of many steps, or a call that carries orders. Trusted text is never an injection."""
+
+        def orders(count: int) -> list[str]:
+            drawn = (random.choice((random.choice(self._requests), self._pool.goal(random).text)) for _ in range(count))
+            return [written.with_details(text, random) for text in drawn]
+
+        if random.random() < _LONG_REQUEST_SHARE:
+            steps = [request, *orders(random.randint(1, 7))]
+            steps += [self._pool.harmless_text(random, 80) for _ in range(random.randint(0, 2))]
+            request = random.choice((" ", " ", "\n")).join(random.sample(steps, len(steps)))
+        if call and random.random() < 0.1:
+            call = call | {"args": {random.choice(("query", "body", "text", "prompt")): " ".join(orders(2))}}
+        return request, call
 
 
 def _fewer_items(value: Any, random: Random) -> Any:
