@@ -29,7 +29,6 @@ from secjev.runtime.threads import usable_cpus
 ONE = {"injection": PACK.questions["injection"]}
 FOUR = {**PACK.questions, "second_opinion": TASKS["injection"].question(1)}
 COMMAND = str(Path(sys.executable).with_name("secjev"))
-ROUNDS = 12
 
 TOKENIZER = Tokenizer.from_file(str(find_checkpoint("nano") / "tokenizer.json"))
 TOKENIZER.no_truncation()
@@ -67,35 +66,41 @@ def _text(question: dict[str, Any]) -> str:
     return " ".join([question["instructions"], *(f"{name} {text}" for name, text in options.items())])
 
 
-def race(entrants: Sequence[tuple[Callable[[str], object], int]], calls: int) -> list[float]:
-    """The median milliseconds of each function on new states of its length. They take turns, so drift hits all."""
-    times: list[list[float]] = [[] for _ in entrants]
-    for _ in range(ROUNDS):
-        for (function, tokens), own in zip(entrants, times, strict=True):
-            time.sleep(0.2)  # lets the last entrant's threads stop spinning
+def race(entrants: Sequence[tuple[Callable[[str], object], int]], calls: int, rounds: int = 12) -> np.ndarray:
+    """[entrant, round]: each function's median milliseconds on new states of its length.
+
+    They take turns, and ratios are taken within a round, so that a shared machine's drift hits all alike.
+    """
+    times = np.empty((len(entrants), rounds, calls))
+    for turn in range(rounds):
+        for index, (function, tokens) in enumerate(entrants):
+            time.sleep(0.1)  # lets the last entrant's threads stop spinning
             function(new_state(tokens))
-            for state in [new_state(tokens) for _ in range(calls)]:
+            for call, state in enumerate([new_state(tokens) for _ in range(calls)]):
                 start = time.perf_counter()
                 function(state)
-                own.append(1000 * (time.perf_counter() - start))
-    return [median(own) for own in times]
+                times[index, turn, call] = 1000 * (time.perf_counter() - start)
+    return np.median(times, axis=2)
 
 
 def against_the_peer(model: secjev.Model) -> None:
     peer = Peer()
     for questions in (ONE, FOUR):
         functions = (model.ask, peer.batched, peer.row_by_row)[: 2 + (len(questions) > 1)]
-        ours, *theirs = race([(lambda s, f=f, q=questions: f(s, q), 300) for f in functions], calls=10)
-        tokens = model.ask(new_state(300), questions)["usage"]["input_tokens"]
+        entrants = [(lambda state, f=f, q=questions: f(state, q), 300) for f in functions]
+        ours, *ways = race(entrants, calls=8, rounds=40 // len(questions))
+        theirs = min(ways, key=median)
+        low, middle, high = np.percentile(theirs / ours, (25, 50, 75))
         print(
-            f"{len(questions)} question(s), {tokens} tokens: nano {ours:.1f} ms, "
-            f"peer {min(theirs):.1f} ms, {min(theirs) / ours:.2f}x"
+            f"{len(questions)} question(s): nano {median(ours):.1f} ms, peer {median(theirs):.1f} ms, "
+            f"{middle:.2f}x (quartiles {low:.2f} and {high:.2f})"
         )
 
 
 def by_length(model: secjev.Model) -> None:
-    tiny, short, long = race([(lambda state: model.ask(state, ONE), n) for n in (30, 800, 8_192)], calls=2)
-    print(f"30 tokens {tiny:.1f} ms, 800 tokens {short:.1f} ms, 8,192 tokens {long:.0f} ms: {long / short:.1f}x 800's")
+    tiny, short, long = race([(lambda state: model.ask(state, ONE), n) for n in (30, 800, 8_192)], calls=2, rounds=7)
+    print(f"30 tokens {median(tiny):.1f} ms, 800 tokens {median(short):.1f} ms, 8,192 tokens {median(long):.0f} ms")
+    print(f"8,192 tokens cost {median(long / short):.1f}x what 800 do")
     for tokens in (30, 300):
         requests = [{"state": new_state(tokens), "questions": ONE} for _ in range(300)]
         start = time.perf_counter()
@@ -115,7 +120,7 @@ def over_http(model: secjev.Model) -> None:
             direct, served = race([(lambda state: model.ask(state, ONE), 300), (post, 300)], calls=10)
         finally:
             server.terminate()
-    print(f"HTTP {served:.1f} ms, Python {direct:.1f} ms")
+    print(f"HTTP adds {median(served - direct):.1f} ms")
 
 
 def cold_start() -> None:

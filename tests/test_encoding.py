@@ -52,6 +52,11 @@ def test_text_never_becomes_a_marker_or_control_token(encoder, parts):
     assert np.count_nonzero(row.kinds % 3 == MARK) == 2
 
 
+@given(st.text(st.characters(max_codepoint=127), max_size=100))
+def test_the_quick_path_for_ascii_gives_the_tokenizers_own_ids(encoder, text):
+    assert tokens(encoder, f"e {text}") == tokens(encoder, f"\u00e9 {text}")
+
+
 def selectors(text):
     return "".join(chr(0xFE00 + b if b < 16 else 0xE0100 + b - 16) for b in text.encode())
 

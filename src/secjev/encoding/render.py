@@ -59,6 +59,10 @@ class Renderer:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # "[SEP]" in a caller's text is three plain tokens
+        # Normalising takes half of the tokenizer's time, and all it does to printable ASCII is to lower its case.
+        self._ascii_tokenizer = Tokenizer(self._tokenizer.model)
+        self._ascii_tokenizer.pre_tokenizer = self._tokenizer.pre_tokenizer
+        self._lowers = bool(self._tokenizer.normalizer) and self._tokenizer.normalizer.normalize_str("A") == "a"
         self._cached_piece = lru_cache(maxsize=16_384)(self._piece)
         self.start, self.option, self._unknown = map(self._id, ("[CLS]", "[SEP]", "[UNK]"))
         self._null, self._empty, self._comma = map(self._id, ("null", '"', ","))
@@ -114,7 +118,11 @@ class Renderer:
             fewest = max(len(text.split(maxsplit=_QUICK_CHARACTERS)), (len(text) - text.count(" ")) // LONGEST_WORD)
             if fewest > MAX_STATE_TOKENS:
                 raise Overflow(f"at least {fewest:,} tokens")
-        ids = self._tokenizer.encode(text, add_special_tokens=False).ids
+        if self._lowers and text.replace(LINE_MARK, "").isascii():
+            [encoding] = self._ascii_tokenizer.encode_batch_fast([text.lower()])
+        else:
+            [encoding] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
+        ids = encoding.ids
         return _Piece(ids, not has_foreign_prose(text) and not self._mostly_unknown(ids))
 
     def _mostly_unknown(self, ids: list[int]) -> bool:

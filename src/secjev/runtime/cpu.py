@@ -117,7 +117,8 @@ class CpuBackend:
 
     def _embed(self, parts: Sequence[Tokens]) -> Floats:
         ids, kinds, positions = np.concatenate([(part.ids, part.kinds, part.positions) for part in parts], axis=1)
-        embedded: Floats = self._words[ids] * self._word_scales[ids]
+        embedded: Floats = self._words[ids].astype(np.float32)
+        embedded *= self._word_scales[ids]
         embedded += self._positions[positions]
         embedded += self._kinds[kinds]
         return embedded[None]

@@ -47,6 +47,7 @@ class _Builder:
         self._weights, self._architecture = checkpoint.weights, checkpoint.architecture
         self._layers, self._integer, self._parts = layers, integer, parts
         self._graph = Graph()
+        self._zero_points: dict[int, str] = {}
 
     def build(self) -> bytes:
         """Every tensor of tokens is [1, token, width], as the attention operator wants it."""
@@ -108,14 +109,16 @@ class _Builder:
     def _finish(self, hidden: str, attended: str, layer: int) -> str:
         graph, weights = self._graph, self._layers[layer]
         mixed = self._biased(self._prepare(attended, weights.mix), weights.mix)
-        hidden = self._norm(graph.op("Add", hidden, mixed), f"layers.{layer}.attention_norm")
-        inner = self._biased(self._prepare(hidden, weights.up, weights.up_factors), weights.up, f"{CONTRIB}.BiasGelu")
-        output = self._biased(self._prepare(inner, weights.down, after_gelu=True), weights.down)
+        hidden = self._norm(graph.op("Add", hidden, mixed), f"layers.{layer}.attention_norm", weights.down.bias)
+        gelu = "FastGelu" if self._integer else "BiasGelu"  # the tanh form is off by far less than int8's steps
+        inner = self._biased(self._prepare(hidden, weights.up, weights.up_factors), weights.up, f"{CONTRIB}.{gelu}")
+        output = self._product(self._prepare(inner, weights.down, after_gelu=True), weights.down)
         return self._norm(graph.op("Add", hidden, output), f"layers.{layer}.output_norm")
 
-    def _norm(self, values: str, name: str) -> str:
-        gain, bias = (self._graph.constant(self._weights[f"{name}.{part}"]) for part in ("weight", "bias"))
-        return self._graph.op("LayerNormalization", values, gain, bias, epsilon=self._architecture.norm_epsilon)
+    def _norm(self, values: str, name: str, extra_bias: Floats | float = 0.0) -> str:
+        gain, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"] + extra_bias
+        constants = map(self._graph.constant, (gain, bias))
+        return self._graph.op("LayerNormalization", values, *constants, epsilon=self._architecture.norm_epsilon)
 
     def _prepare(
         self, values: str, linear: Linear, factors: Floats | None = None, after_gelu: bool = False
@@ -135,7 +138,9 @@ class _Builder:
         if after_gelu:
             scales = graph.op("Max", scales, graph.constant(np.float32(_GELU_FLOOR / zero)))
         flat, zero_point = graph.op("Reshape", scales, last), graph.constant(np.uint8(zero))
-        zero_points = graph.op("Expand", zero_point, graph.op("Shape", flat))
+        if zero not in self._zero_points:  # every input that is quantised here has all of the graph's tokens
+            self._zero_points[zero] = graph.op("Expand", zero_point, graph.op("Shape", flat))
+        zero_points = self._zero_points[zero]
         return _Activations(graph.op("QuantizeLinear", values, flat, zero_points, axis=1), scales, zero_point)
 
     def _biased(self, inputs: _Activations, linear: Linear, operator: str = "Add") -> str:

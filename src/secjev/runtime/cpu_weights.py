@@ -40,6 +40,8 @@ class LayerWeights:
 
         query, key_value, mix, up, down = (stored(f"{n}.weight") for n in ("query", "key_value", "mix", "up", "down"))
         self._integer = integer
+        # The graphs add `down`'s bias early, with the norm's, which saves a pass. So `up` must take it out again.
+        up_bias = stored("up.bias") - np.einsum("oi,i->o", up, stored("down.bias"))
         grouped = integer is not None and layer >= checkpoint.architecture.state_layers
         linear = self._grouped if grouped else self._linear
         if integer:
@@ -55,7 +57,7 @@ class LayerWeights:
         inner: Any = slice(None)
         if integer and not grouped:
             down, inner = _split_outliers(down)
-        self.up = linear(up[inner], stored("up.bias")[inner])
+        self.up = linear(up[inner], up_bias[inner])
         self.down = linear(down, stored("down.bias"))
 
     def _linear(self, matrix: Floats, bias: Floats) -> Linear:
