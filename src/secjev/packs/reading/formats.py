@@ -59,7 +59,7 @@ def missing_fields(candidate: Format[Any], names: Sequence[str]) -> list[str]:
 def maker_for(formats: Sequence[Format[Any]], names: Sequence[str]) -> Maker | None:
     """A function from a row's values to its record, for the first format whose fields are among `names`."""
     found = next((candidate for candidate in formats if not missing_fields(candidate, names)), None)
-    return found and _bind(found.make, itemgetter(*_columns(found, names).values()))
+    return _bind(found.make, itemgetter(*_columns(found, names).values())) if found else None
 
 
 def _bind(make: Callable[..., Any], pick: Callable[[list[Any]], Any]) -> Maker:
