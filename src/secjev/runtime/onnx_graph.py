@@ -17,7 +17,7 @@ _IR_VERSION = 10
 _OPSETS = {"": 21, CONTRIB: 1}
 _ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}
 
-Attribute = int | float | Sequence[int]
+Attribute = int | float
 _Message = list[bytes | memoryview]  # in pieces, so that weights are copied once and not once per level
 
 
@@ -46,9 +46,7 @@ def _message(*fields: tuple[int, int | float | str | _Message]) -> _Message:
 def _attribute(name: str, value: Attribute) -> _Message:
     if isinstance(value, float):
         return _message((1, name), (20, 1), (2, value))
-    if isinstance(value, int):
-        return _message((1, name), (20, 2), (3, value))
-    return _message((1, name), (20, 7), *((8, item) for item in value))
+    return _message((1, name), (20, 2), (3, value))
 
 
 def _value_info(name: str, dtype: str, shape: Sequence[int | str]) -> _Message:
