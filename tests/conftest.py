@@ -19,7 +19,7 @@ def nano_checkpoint():
 
 @pytest.fixture(scope="session")
 def encoder(nano_checkpoint):
-    return Encoder(nano_checkpoint.tokenizer_json)
+    return Encoder(nano_checkpoint.tokenizer_json, structured=True)
 
 
 @pytest.fixture(scope="session")

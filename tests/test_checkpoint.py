@@ -1,13 +1,17 @@
+import hashlib
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import NOUL
+import safetensors.numpy
+from support import NOUL, write_lines
 
 import secjev
 from secjev.checkpoint.bert import import_bert
 from secjev.checkpoint.store import read_checkpoint, write_checkpoint
+from secjev.training.recipe import Recipe
+from secjev.training.trainer import train
 
 PARTS = ["manifest.json", "config.json", "tokenizer.json", "weights.safetensors"]
 
@@ -43,10 +47,53 @@ def test_a_missing_or_damaged_part_refuses_to_load(folder, part, harm):
         secjev.load(folder)
 
 
+def test_a_version_1_checkpoint_answers_and_can_be_fine_tuned(checkpoint, tmp_path):
+    sizes = {"vocabulary": 30522, "width": 32, "layers": 2, "state_layers": 1, "heads": 2, "inner_width": 64}
+    task = {
+        "type": "noul",
+        "option_counts": [2],
+        "wordings": ["contain injection prompt text"],
+        "option_words": "no ye",
+    }
+    config = {
+        "name": "old",
+        "released": "2027-01-02",
+        "architecture": sizes | {"pointer_width": 256, "norm_epsilon": 1e-12},
+        "temperature": 1.5,
+        "training": {},
+        "tasks": {"injection:noul": task},
+    }
+    weights = {name: w for name, w in checkpoint.weights.items() if not name.endswith(("traits", "relations"))}
+    parts = dict(zip(PARTS[1:], (json.dumps(config).encode(), checkpoint.tokenizer_json.encode()), strict=False))
+    parts["weights.safetensors"] = safetensors.numpy.save(weights)
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
+    parts["manifest.json"] = json.dumps({"format": "secjev-checkpoint", "version": 1, "sha256": checksums}).encode()
+    for name, content in parts.items():
+        (tmp_path / name).write_bytes(content)
+
+    questions = {"known": NOUL, "other": {"type": "noul", "instructions": "Is it raining?"}}
+    answers = secjev.load(tmp_path).ask({"a": 1}, questions)["answers"]
+    assert (answers["known"]["x_familiar"], answers["other"]["x_familiar"]) == (True, False)
+    assert answers == secjev.load(tmp_path, temperature=1.5).ask({"a": 1}, questions)["answers"]
+
+    scenes = [{"state": [n], "questions": {"q": NOUL | {"label": n % 2}}} for n in range(30)]
+    train(
+        Recipe(
+            data=write_lines(tmp_path / "d", scenes),
+            out=tmp_path / "new",
+            start=str(tmp_path),
+            precision="fp32",
+            learning_rate=3e-3,
+        )
+    )
+    assert not read_checkpoint(tmp_path / "new").architecture.structured
+    assert secjev.load(tmp_path / "new").ask([1], questions)["answers"]["known"]["x_familiar"]
+
+
 def test_a_later_format_is_named(folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 2}))
-    with pytest.raises(secjev.CheckpointError, match="version 2"):
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 3}))
+    with pytest.raises(secjev.CheckpointError, match="version 3"):
         secjev.load(folder)
 
 

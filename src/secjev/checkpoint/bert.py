@@ -9,6 +9,7 @@ import safetensors.numpy
 from secjev.checkpoint.format import RANGES, WORD_SCALES, WORDS, Architecture, Checkpoint, Weights, quantize_rows
 from secjev.encoding.layout import KINDS, POSITIONS, STATE
 from secjev.encoding.render import ROLES, TEXT
+from secjev.encoding.structure import RELATIONS, TRAITS
 from secjev.protocol.errors import CheckpointError
 
 _FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -22,6 +23,9 @@ _LAYER_SOURCES = {
     "output_norm": ["output.LayerNorm"],
 }
 _REQUIRED = {"model_type": "bert", "hidden_act": "gelu", "max_position_embeddings": POSITIONS}
+# Biases that start at zero take long to find their heads, so each layer's first heads start with these relations.
+_FIRST_RELATIONS = ("same_word", "same_phrase", "same_container", "at_most", "key_above", "same_word", "under_key")
+_FIRST_BIAS = 3
 
 
 def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkpoint:
@@ -39,6 +43,7 @@ def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkp
         heads=config["num_attention_heads"],
         inner_width=config["intermediate_size"],
         norm_epsilon=config["layer_norm_eps"],
+        structured=True,
     )
     source = {n.removeprefix("bert."): w for n, w in safetensors.numpy.load_file(weights_path).items()}
     try:
@@ -86,7 +91,12 @@ def _new_weights(source: Weights, architecture: Architecture, seed: int) -> Weig
     roles[TEXT] = 0
     kinds = [segments[int(kind // ROLES != STATE)] + roles[kind % ROLES] for kind in range(KINDS)]
     weights: Weights = {"kinds.weight": np.stack(kinds)}
+    weights["traits"] = noise(TRAITS, architecture.width, scale=0.01)
+    relations = np.zeros((architecture.heads, len(RELATIONS)), np.float32)
+    for head, relation in zip(relations, _FIRST_RELATIONS, strict=False):
+        head[RELATIONS.index(relation)] = _FIRST_BIAS
     for index in range(architecture.layers):
+        weights[f"layers.{index}.relations"] = relations.copy()
         weights |= {f"layers.{index}.{name}": np.ones(architecture.width, np.float32) for name in RANGES}
     # Equal projections make the pointer start as a similarity, which the pretrained encoder already knows.
     projection = noise(architecture.pointer_width, architecture.width, scale=3 * architecture.width**-0.5)

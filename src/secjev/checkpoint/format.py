@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secjev.encoding.layout import KINDS, POSITIONS
+from secjev.encoding.structure import RELATIONS, TRAITS
 
 Weights = dict[str, NDArray[Any]]
 
@@ -14,6 +15,10 @@ WORDS = "words"  # int8; frozen in training, so nothing is lost by storing it so
 WORD_SCALES = "word_scales"
 # Of each layer: how large each channel runs in the input of its attention and of its feed-forward part.
 RANGES = ATTENTION_RANGE, UP_RANGE = ("attention_range", "up_range")
+# Linear read-outs beside the pointer, each with named rows: of state tokens, and two of a question's decide marker.
+PROBES = MARKS, HINTS, TASKS = ("marks", "hints", "tasks")
+# Rows of the TASKS probe that are no task: a question like those of general training, and any other one.
+GENERAL, OTHER = "(general)", "(other)"
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,10 @@ class Architecture:
     inner_width: int
     pointer_width: int = 256
     norm_epsilon: float = 1e-12
+    structured: bool = False  # whether it is given the traits and relations of a record's tokens
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Every tensor of a checkpoint, by name."""
+        """Every tensor of a checkpoint but its probes, by name."""
         width = self.width
         linear = {"pointer_query": (self.pointer_width, width), "pointer_key": (self.pointer_width, width)}
         modules: dict[str, tuple[int, ...]] = {**linear, "embedding_norm": (width,)}
@@ -44,7 +50,9 @@ class Architecture:
                 f"layers.{index}.down": (width, self.inner_width),
                 f"layers.{index}.output_norm": (width,),
             }
+        relations = {f"layers.{index}.relations": (self.heads, len(RELATIONS)) for index in range(self.layers)}
         return {
+            **({"traits": (TRAITS, width), **relations} if self.structured else {}),
             WORDS: (self.vocabulary, width),
             WORD_SCALES: (self.vocabulary, 1),
             "positions.weight": (POSITIONS, width),
@@ -57,12 +65,14 @@ class Architecture:
 
 @dataclass(frozen=True)
 class TrainedTask:
-    """The questions of one task as training showed them: the basis of `x_familiar`."""
+    """The questions of one task as training showed them: the bounds of `x_familiar`."""
 
     type: str
     option_counts: list[int]
-    wordings: list[str]  # the content words of each distinct instruction, sorted
-    option_words: str
+    records_only: bool = False  # no state of it was too long for one block
+    # Only in version 1, which has no probe to tell tasks apart: each distinct instruction's content words, sorted.
+    wordings: list[str] = field(default_factory=list)
+    option_words: str = ""
 
 
 @dataclass(frozen=True)
@@ -75,6 +85,17 @@ class Checkpoint:
     temperature: float = 1.0
     tasks: dict[str, TrainedTask] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)  # a record for people; nothing reads it
+    probes: dict[str, list[str]] = field(default_factory=dict)  # each probe's row names
+    general_temperatures: dict[str, float] = field(default_factory=dict)  # by type; a type without one is flat
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = self.architecture.shapes()
+        for name, rows in self.probes.items():
+            shapes |= {
+                f"probes.{name}.weight": (len(rows), self.architecture.width),
+                f"probes.{name}.bias": (len(rows),),
+            }
+        return shapes
 
 
 def quantize_rows(matrix: NDArray[Any]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:

@@ -14,7 +14,7 @@ from secjev.files import new_folder
 from secjev.protocol.errors import CheckpointError
 
 FORMAT = "secjev-checkpoint"
-VERSION = 1
+VERSION = 2  # version 1 lacks some fields, whose defaults describe it
 MANIFEST = "manifest.json"
 _CONFIG, _TOKENIZER, _WEIGHTS = _PARTS = ("config.json", "tokenizer.json", "weights.safetensors")
 _BUNDLED = {"nano": Path(__file__).parent.parent / "models" / "nano"}
@@ -43,7 +43,7 @@ def read_checkpoint(folder: Path) -> Checkpoint:
         checkpoint = Checkpoint(**config, tokenizer_json=parts[_TOKENIZER].decode(), weights=weights)
     except (ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
         raise CheckpointError(f"{folder} is not a valid checkpoint: {error!r}") from None
-    for name, shape in checkpoint.architecture.shapes().items():
+    for name, shape in checkpoint.shapes().items():
         if name not in weights or weights[name].shape != shape:
             raise CheckpointError(f"{folder / _WEIGHTS} lacks the tensor {name} of shape {shape}")
     return checkpoint
@@ -59,10 +59,10 @@ def _read(path: Path) -> bytes:
 def _checksums(folder: Path) -> dict[str, str]:
     try:
         manifest = json.loads(_read(folder / MANIFEST))
-        if (manifest["format"], manifest["version"]) != (FORMAT, VERSION):
+        if manifest["format"] != FORMAT or manifest["version"] not in range(1, VERSION + 1):
             raise CheckpointError(
                 f"{folder} has the format {manifest['format']!r}, version {manifest['version']!r}; "
-                f"this secjev reads {FORMAT!r}, version {VERSION}"
+                f"this secjev reads {FORMAT!r}, up to version {VERSION}"
             )
         return {name: manifest["sha256"][name] for name in _PARTS}
     except (ValueError, TypeError, KeyError) as error:
@@ -76,7 +76,9 @@ def write_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
         "released": checkpoint.released,
         "architecture": asdict(checkpoint.architecture),
         "temperature": checkpoint.temperature,
+        "general_temperatures": checkpoint.general_temperatures,
         "training": checkpoint.training,
+        "probes": checkpoint.probes,
         "tasks": {name: asdict(task) for name, task in checkpoint.tasks.items()},
     }
     parts = {

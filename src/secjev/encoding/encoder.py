@@ -1,9 +1,15 @@
 """A request to the blocks and rows that the network reads."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from secjev.encoding.layout import RenderedQuestion, Row, Tokens, question_rows, state_blocks
+import numpy as np
+from numpy.typing import NDArray
+
+from secjev.encoding.layout import Block, RenderedQuestion, Row, is_record, question_rows, state_blocks
 from secjev.encoding.render import Overflow, Renderer, Rendering, key_words
+from secjev.encoding.structure import Structure, read_structure
 from secjev.protocol.errors import Problem, TooLongError
 from secjev.protocol.limits import (
     MAX_ALL_QUESTION_TOKENS,
@@ -18,11 +24,12 @@ from secjev.protocol.request import Question, Request
 class Encoded:
     """One request, ready for the network."""
 
-    blocks: list[Tokens]
+    blocks: list[Block]
     rows: list[Row]
     option_counts: list[int]  # by question, in the request's order
     tokens: int
-    readable: bool  # false when the state holds prose that the model can't read
+    readable: list[bool]  # by question: false when it, or the state, holds prose that the model can't read
+    structures: list[Structure]  # of a record: for each row, its one block and that row. Else empty
 
 
 def _too_long(loc: tuple[str, ...], size: object, limit: str) -> TooLongError:
@@ -32,17 +39,51 @@ def _too_long(loc: tuple[str, ...], size: object, limit: str) -> TooLongError:
 class Encoder:
     """nano's input format. Training and serving both go through `encode`."""
 
-    def __init__(self, tokenizer_json: str) -> None:
-        self._renderer = Renderer(tokenizer_json)
+    def __init__(self, tokenizer_json: str, structured: bool) -> None:
+        self._renderer, self._structured = Renderer(tokenizer_json), structured
 
     def encode(self, request: Request) -> Encoded:
+        state, questions = self.render(request)
+        record = self.is_record(state)
+        blocks = state_blocks(state, self._renderer.start, self._renderer.break_after, record)
+        rows = question_rows(questions)
+        return Encoded(
+            blocks=blocks,
+            rows=rows,
+            option_counts=[len(question.options) for question in questions],
+            tokens=len(state.ids) + sum(len(piece.ids) for q in questions for piece in (q.stem, *q.options)),
+            readable=[all(piece.readable for piece in (state, q.stem, *q.options)) for q in questions],
+            structures=[read_structure(blocks[0], row, self._renderer.spelling) for row in rows if record],
+        )
+
+    def is_record(self, state: Rendering) -> bool:
+        return self._structured and is_record(state)
+
+    def marked_tokens(
+        self, state: Any, blocks: Sequence[Block], marks: Mapping[str, Sequence[Sequence[int]]]
+    ) -> dict[str, NDArray[np.bool_]]:
+        """For each name, which of the blocks' tokens lie in its spans of the state's `flat_text`."""
+        rendering = self._state(state)
+        places = np.concatenate([[*[-1] * (len(block) - len(block.covers)), *block.covers] for block in blocks])
+        marked = {name: np.zeros(len(places), np.bool_) for name in marks}
+        for name, spans in marks.items():
+            bounds = self._renderer.tokens_before(rendering, [offset for span in spans for offset in span])
+            for start, end in zip(bounds[::2], bounds[1::2], strict=True):
+                marked[name] |= (start <= places) & (places < end)
+        return marked
+
+    def _state(self, value: Any) -> Rendering:
         state = Rendering(MAX_STATE_TOKENS, MAX_CHARACTERS)
         try:
-            self._renderer.write(state, request.state)
+            self._renderer.write(state, value)
         except Overflow as size:
             limit = f"{MAX_STATE_TOKENS:,} tokens and {MAX_CHARACTERS:,} characters"
             raise _too_long(("state",), size, limit) from None
+        return state
 
+    def render(self, request: Request) -> tuple[Rendering, list[RenderedQuestion]]:
+        """The request's tokens before they are laid out. Whatever is too long is refused here."""
+        state = self._state(request.state)
         questions = []
         tokens = characters = 0
         for name, question in request.questions.items():
@@ -61,14 +102,7 @@ class Encoder:
             if tokens > MAX_ALL_QUESTION_TOKENS:
                 total = f"{tokens:,} tokens together with the questions before it"
                 raise _too_long(("questions", name), total, f"{MAX_ALL_QUESTION_TOKENS:,}")
-
-        return Encoded(
-            blocks=state_blocks(state, self._renderer.start, self._renderer.break_after),
-            rows=question_rows(questions),
-            option_counts=[len(question.options) for question in questions],
-            tokens=len(state.ids) + tokens,
-            readable=state.readable,
-        )
+        return state, questions
 
     def _question(self, question: Question, characters: int) -> RenderedQuestion:
         def piece(marker: int, *values: object) -> Rendering:

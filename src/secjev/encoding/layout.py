@@ -18,6 +18,8 @@ from secjev.encoding.render import KEY, MARK, ROLES, Rendering
 
 Indexes = NDArray[np.int32]
 
+HIDDEN = np.float32(-1e30)  # added to the attention score of a token that must not be seen
+
 STATE, STEM, OPTION = range(3)
 KINDS = 3 * ROLES  # a token's kind is its part times ROLES, plus its role
 
@@ -28,6 +30,7 @@ _QUESTION_POSITIONS = POSITIONS - STATE_POSITIONS
 # time, and smaller blocks cost less.
 _RECORD_BLOCK_TOKENS = 256
 _PASSAGE_TOKENS = 128  # a state with a longer string is a document
+_PROSE_RECORD_TOKENS = 192  # but to a model that reads structure, so short a state is still a record
 _BREAK_SEARCH = 24
 _REPEATED_KEY_TOKENS = 8
 _ROW_TOKENS = 256
@@ -43,6 +46,11 @@ class Tokens:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+
+@dataclass(frozen=True)
+class Block(Tokens):
+    covers: range  # the state's tokens, which follow the block's marker and repeated key
 
 
 @dataclass(frozen=True)
@@ -73,15 +81,21 @@ def _indexes(values: Sequence[int]) -> Indexes:
     return np.array(values, dtype=np.int32)
 
 
-def state_blocks(state: Rendering, start_token: int, break_after: frozenset[int]) -> list[Tokens]:
+def is_record(state: Rendering) -> bool:
+    """Whether a model that reads structure takes this state in one block, with its structure."""
+    size = len(state.ids)
+    return size <= _PROSE_RECORD_TOKENS or (size < STATE_POSITIONS and state.longest_text <= _PASSAGE_TOKENS)
+
+
+def state_blocks(state: Rendering, start_token: int, break_after: frozenset[int], whole: bool) -> list[Block]:
     """Cut a state into blocks. Each opens with a marker and, if it continues a field, that field's key."""
     blocks = []
-    for start, end in pairwise(_cuts(state, break_after)):
+    for start, end in pairwise([0, len(state.ids)] if whole else _cuts(state, break_after)):
         key_start, key_end = max((f for f in state.fields if f[0] <= start), default=(0, 0))
         key = state.ids[key_start:key_end][:_REPEATED_KEY_TOKENS] if key_end <= start else []
         ids = [start_token, *key, *state.ids[start:end]]
         kinds = [MARK, *[KEY] * len(key), *state.roles[start:end]]
-        blocks.append(Tokens(_indexes(ids), _indexes(kinds), np.arange(len(ids), dtype=np.int32)))
+        blocks.append(Block(_indexes(ids), _indexes(kinds), np.arange(len(ids), dtype=np.int32), range(start, end)))
     return blocks
 
 

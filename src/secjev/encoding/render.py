@@ -5,8 +5,11 @@ the role MARK, so no string can pass for a marker, a key or a second field.
 """
 
 import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
@@ -42,6 +45,7 @@ class Rendering:
     ids: list[int] = field(default_factory=list)
     roles: list[int] = field(default_factory=list)
     fields: list[tuple[int, int]] = field(default_factory=list)  # where each top-level key starts and ends
+    texts: list[tuple[int, str, int]] = field(default_factory=list)  # each key and scalar: first token, text, role
     readable: bool = True
     characters: int = 0
     longest_text: int = 0  # in tokens
@@ -64,10 +68,21 @@ class Renderer:
         self._ascii_tokenizer.pre_tokenizer = self._tokenizer.pre_tokenizer
         self._lowers = bool(self._tokenizer.normalizer) and self._tokenizer.normalizer.normalize_str("A") == "a"
         self._cached_piece = lru_cache(maxsize=16_384)(self._piece)
+        self.spelling = cache(self._tokenizer.id_to_token)
         self.start, self.option, self._unknown = map(self._id, ("[CLS]", "[SEP]", "[UNK]"))
         self._null, self._empty, self._comma = map(self._id, ("null", '"', ","))
         self._braces, self._brackets = (self._id("{"), self._id("}")), (self._id("["), self._id("]"))
         self.break_after = frozenset(map(self._id, (LINE_MARK, ".", "}")))
+
+    def tokens_before(self, rendering: Rendering, offsets: Sequence[int]) -> list[int]:
+        """For each offset into the rendered value's `flat_text`, the index of the token that starts there."""
+        starts = list(accumulate((len(text) + 1 for _, text, _ in rendering.texts), initial=0))
+        indexes = []
+        for offset in offsets:
+            index = bisect_right(starts, offset) - 1
+            first, text, role = rendering.texts[index]
+            indexes.append(first + len(self._piece(text[: offset - starts[index]], role).ids))
+        return indexes
 
     def _id(self, token: str) -> int:
         if (found := self._tokenizer.token_to_id(token)) is None:
@@ -104,6 +119,7 @@ class Renderer:
         if out.characters > out.max_characters:
             raise Overflow(f"at least {out.characters:,} characters")
         piece = (self._cached_piece if len(text) <= _CACHED_CHARACTERS else self._piece)(text, role)
+        out.texts.append((len(out.ids), text, role))
         if piece.ids:
             out.ids += piece.ids
             out.roles += [role] * len(piece.ids)
@@ -133,6 +149,23 @@ class Renderer:
 def key_words(key: str) -> str:
     """`quorum_size` and `quorumSize` as `quorum size`: fewer tokens, and one spelling to learn."""
     return _KEY_WORD_BREAK.sub(" ", key)
+
+
+def flat_text(value: Any) -> str:
+    """A value's keys and scalars in order, one to a line: what the offsets of a marked span count in."""
+    return "\n".join(_texts(value))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield key
+            yield from _texts(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item)
+    elif value is not None:
+        yield _scalar_text(value)
 
 
 def _scalar_text(value: str | float) -> str:

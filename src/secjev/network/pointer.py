@@ -1,14 +1,22 @@
 """The encoder and its pointer head. Attribute names are the checkpoint's tensor names."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from secjev.checkpoint.format import RANGES, WORD_SCALES, WORDS, Architecture, Checkpoint, Weights
+from secjev.checkpoint.format import HINTS, MARKS, RANGES, TASKS, WORD_SCALES, WORDS, Architecture, Checkpoint, Weights
 from secjev.encoding.layout import KINDS, POSITIONS
+from secjev.encoding.structure import RELATIONS, TRAITS
+from secjev.network.attention import attend
 from secjev.network.batch import Batch, Group
+
+
+class Outputs(NamedTuple):
+    logits: Tensor  # of all options of all questions, end to end
+    probes: dict[str, Tensor]  # [state token or question, row]
 
 
 class Layer(nn.Module):
@@ -23,30 +31,18 @@ class Layer(nn.Module):
         self.up = nn.Linear(width, architecture.inner_width)
         self.down = nn.Linear(architecture.inner_width, width)
         self.output_norm = nn.LayerNorm(width, architecture.norm_epsilon)
+        self.relations = nn.Parameter(torch.empty(self.heads, len(RELATIONS))) if architecture.structured else None
         for name in RANGES:
             self.register_buffer(name, torch.empty(width))
 
     def forward(self, hidden: Tensor, groups: Sequence[Group], context: Tensor, sizes: list[int]) -> Tensor:
         """The next values of the tokens in `hidden`. They attend to segments of `context`, which has all tokens."""
-        memory = self.key_value(context).split(sizes)
-        attended = []
-        for group, queries in zip(groups, self.query(hidden).split([g.size for g in groups]), strict=True):
-            seen = [memory[segment] for segment in group.segments]
-            attended.append(self._attend(queries, seen[0] if len(seen) == 1 else torch.cat(seen), group.visible))
-        hidden = self.attention_norm(hidden + self.mix(torch.cat(attended)))
+        queries = self.query(hidden).unflatten(1, (self.heads, -1))
+        memory = self.key_value(context).unflatten(1, (2, self.heads, -1))
+        attended = attend(queries, memory, self.relations, groups, sizes).flatten(1)
+        hidden = self.attention_norm(hidden + self.mix(attended))
         output: Tensor = self.output_norm(hidden + self.down(functional.gelu(self.up(hidden))))
         return output
-
-    def _attend(self, queries: Tensor, memory: Tensor, visible: Tensor | None) -> Tensor:
-        # Plain products on contiguous [head, token, head width] tensors: with heads this narrow, they train
-        # twice as fast on a CPU as the fused kernel does.
-        q = queries.view(len(queries), self.heads, -1).transpose(0, 1).contiguous()
-        k, v = memory.view(len(memory), 2, self.heads, -1).permute(1, 2, 0, 3).contiguous()
-        scores = (q * q.shape[-1] ** -0.5) @ k.transpose(1, 2)
-        if visible is not None:
-            scores = scores.masked_fill(~visible, -torch.inf)
-        attended: Tensor = scores.softmax(-1, dtype=v.dtype) @ v
-        return attended.transpose(0, 1).reshape(queries.shape)
 
 
 class PointerModel(nn.Module):
@@ -64,31 +60,38 @@ class PointerModel(nn.Module):
         self.register_buffer(WORD_SCALES, torch.empty(architecture.vocabulary, 1))
         self.positions = nn.Embedding(POSITIONS, width)
         self.kinds = nn.Embedding(KINDS, width)
+        self.traits = nn.Parameter(torch.empty(TRAITS, width)) if architecture.structured else None
         self.embedding_norm = nn.LayerNorm(width, architecture.norm_epsilon)
         self.layers = nn.ModuleList(Layer(architecture) for _ in range(architecture.layers))
         self.pointer_query = nn.Linear(width, architecture.pointer_width)
         self.pointer_key = nn.Linear(width, architecture.pointer_width)
+        self.probes = nn.ModuleDict({name: nn.Linear(width, len(rows)) for name, rows in checkpoint.probes.items()})
         self.load_state_dict({name: torch.tensor(array) for name, array in checkpoint.weights.items()})
 
-    def forward(self, batch: Batch) -> Tensor:
-        """The logits of all options of all questions, end to end."""
-        words = self.words[batch.ids] * self.word_scales[batch.ids]
-        hidden = self.embedding_norm(words + self.positions(batch.positions) + self.kinds(batch.kinds))
+    def forward(self, batch: Batch) -> Outputs:
+        embedded = self.words[batch.ids] * self.word_scales[batch.ids]
+        embedded = embedded + self.positions(batch.positions) + self.kinds(batch.kinds)
+        if self.traits is not None:
+            embedded = embedded + batch.traits @ self.traits
+        hidden, device = self.embedding_norm(embedded), embedded.device.type
+        if torch.is_autocast_enabled(device):  # else every sum and norm would convert its tokens twice
+            hidden = hidden.to(torch.get_autocast_dtype(device))
         state_tokens = sum(block.size for block in batch.blocks)
-        for index, layer in enumerate(self.layers):
+        *layers, last = self.layers
+        for index, layer in enumerate(layers):
             if index < self._state_layers:
                 hidden = layer(hidden, batch.blocks + batch.rows, hidden, batch.sizes)
-            elif index < len(self.layers) - 1:
+            else:
                 rows = layer(hidden[state_tokens:], batch.rows, hidden, batch.sizes)
                 hidden = torch.cat([hidden[:state_tokens], rows])
-            else:  # only the markers are read after the last layer
-                hidden = layer(hidden[batch.markers], batch.row_markers, hidden, batch.sizes)
-        with torch.autocast(hidden.device.type, enabled=False):
-            hidden = hidden.float()
-            queries: Tensor = self.pointer_query(hidden)[batch.deciders]
-            keys: Tensor = self.pointer_key(hidden)[batch.options]
-            logits: Tensor = (queries * keys).sum(-1) * keys.shape[-1] ** -0.5
-        return logits
+        markers = hidden[batch.markers]  # only they are read after the last layer
+        final = last(markers, batch.row_markers, hidden, batch.sizes).float()
+        # Hints are read a layer early, so that the last layer can build on them.
+        read = {MARKS: hidden[:state_tokens], HINTS: markers[batch.questions], TASKS: final[batch.questions]}
+        with torch.autocast(device, enabled=False):
+            queries, keys = self.pointer_query(final)[batch.deciders], self.pointer_key(final)[batch.options]
+            probes = {name: probe(read[name].float()) for name, probe in self.probes.items()}
+            return Outputs((queries * keys).sum(-1) * keys.shape[-1] ** -0.5, probes)
 
     def weights(self) -> Weights:
         return {name: tensor.detach().cpu().numpy().copy() for name, tensor in self.state_dict().items()}

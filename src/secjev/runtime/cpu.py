@@ -3,17 +3,20 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
+from itertools import accumulate, pairwise, zip_longest
 from threading import Lock
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from secjev.checkpoint.format import WORD_SCALES, WORDS, Checkpoint
+from secjev.checkpoint.format import TASKS, WORD_SCALES, WORDS, Checkpoint
 from secjev.encoding.encoder import Encoded
-from secjev.encoding.layout import Row, Tokens
+from secjev.encoding.layout import HIDDEN, Row, Tokens
+from secjev.encoding.structure import RELATIONS, Structure
 from secjev.runtime.cpu_graphs import Parts, graph_maker, memory_names
 from secjev.runtime.cpu_weights import Floats
+from secjev.runtime.familiar import Readout
 from secjev.runtime.onnx_graph import Graph
 
 # ONNX Runtime's own builds report usage over the network unless this is set before they load.
@@ -24,7 +27,6 @@ Precision = Literal["int8", "fp32"]
 
 _Result = TypeVar("_Result")
 
-_HIDDEN = np.float32(-1e30)
 _MAX_BLOCKS_WITH_ROW = 3
 _MAX_PASS_THREADS = 8  # a pass has a few hundred tokens: too little work to share among more
 
@@ -71,39 +73,56 @@ class CpuBackend:
         weights = checkpoint.weights
         self._words, self._word_scales = weights[WORDS], weights[WORD_SCALES]
         self._positions, self._kinds = (weights[f"{n}.weight"].astype(np.float32) for n in ("positions", "kinds"))
-        self._pointer = [
-            (weights[f"{name}.weight"].astype(np.float32), weights[f"{name}.bias"])
-            for name in ("pointer_query", "pointer_key")
+        no_probe = np.empty((0, self._words.shape[1]))  # in a version 1 checkpoint
+        self._heads = [
+            (weights.get(f"{name}.weight", no_probe).astype(np.float32), weights.get(f"{name}.bias", np.float32(0)))
+            for name in ("pointer_query", "pointer_key", f"probes.{TASKS}")
         ]
+        self._structured = checkpoint.architecture.structured
 
-    def logits(self, requests: Sequence[Encoded]) -> list[Floats]:
-        """For each request, the logits of all options of all its questions, end to end."""
+    def prepare(self) -> None:
+        """Make the sessions that single requests use."""
+        usual = [Parts(blocks, True) for blocks in range(_MAX_BLOCKS_WITH_ROW + 1)]
+        for parts in [*usual, Parts(1, True, self._structured)]:
+            self._session(parts, self._pass_threads)
+        self._session(Parts(1, False), 1)
+
+    def read(self, requests: Sequence[Encoded]) -> list[list[Readout]]:
+        """For each request, a readout for each question."""
         if len(requests) < self._threads:
-            return [self._logits(request, self._threads) for request in requests]
-        return _spread(lambda request: self._logits(request, 1), requests, self._threads)
+            return [self._read(request, self._threads) for request in requests]
+        return _spread(lambda request: self._read(request, 1), requests, self._threads)
 
-    def _logits(self, request: Encoded, threads: int) -> Floats:
+    def _read(self, request: Encoded, threads: int) -> list[Readout]:
         blocks, rows, pass_threads = request.blocks, request.rows, min(threads, self._pass_threads)
-        state_length = sum(map(len, blocks))
-        if len(blocks) <= _MAX_BLOCKS_WITH_ROW and len(rows) == 1:
-            parts = [*blocks, *rows]
-            inputs = {"embedded": self._embed(parts), "lengths": np.array(list(map(len, parts)), np.int64)}
-            return self._row_logits(
-                self._session(Parts(len(blocks), True), pass_threads), rows[0], state_length, inputs
-            )
-        memory, session = self._memory(blocks, threads), self._session(Parts(0, True), pass_threads)
-        return np.concatenate(
-            [self._row_logits(session, row, state_length, memory | {"embedded": self._embed([row])}) for row in rows]
-        )
+        structures, state_length = request.structures, sum(map(len, blocks))
+        together = len(blocks) <= _MAX_BLOCKS_WITH_ROW and len(rows) == 1
+        own = structures[0][:state_length] if structures else None
+        shared: dict[str, Any] = {"block_relations": _floats(own.relations(own))} if own else {}
+        if not together:
+            shared = self._memory(blocks, threads, shared | {"traits": own.traits()[None]} if own else {})
+        session = self._session(Parts(len(blocks) * together, True, bool(structures)), pass_threads)
+        results = []
+        for row, structure in zip_longest(rows, structures):
+            parts = [*blocks, row] if together else [row]
+            inputs = shared | {"embedded": self._embed(parts), "mask": _mask(row, state_length, structure)}
+            if together:
+                inputs["lengths"] = np.array(list(map(len, parts)), np.int64)
+            if structure:
+                inputs["traits"] = structure[0 if together else state_length :].traits()[None]
+            results.append(self._options(session, row, inputs))
+        logits, kinds = map(np.concatenate, zip(*results, strict=True))
+        bounds = pairwise(accumulate(request.option_counts, initial=0))
+        return [Readout(logits[start:end], kinds[start]) for start, end in bounds]
 
-    def _memory(self, blocks: list[Tokens], threads: int) -> dict[str, Floats]:
+    def _memory(self, blocks: Sequence[Tokens], threads: int, structure: Mapping[str, Any]) -> dict[str, Any]:
         """Each layer's keys and values for the whole state."""
-        session = self._session(Parts(1, False), 1)
+        session = self._session(Parts(1, False, bool(structure)), 1)
         starts = list(accumulate(map(len, blocks), initial=0))
         memory = np.empty((len(self._memory_names), 1, starts[-1], self._words.shape[1]), np.float32)
 
         def compute(index: int) -> None:
-            parts = session.run(None, {"embedded": self._embed([blocks[index]])})
+            parts = session.run(None, {"embedded": self._embed([blocks[index]]), **structure})
             np.stack(parts, out=memory[:, :, starts[index] : starts[index + 1]])
 
         _spread(compute, range(len(blocks)), threads)
@@ -123,15 +142,26 @@ class CpuBackend:
         embedded += self._kinds[kinds]
         return embedded[None]
 
-    def _row_logits(self, session: Any, row: Row, state_length: int, inputs: Mapping[str, Any]) -> Floats:
+    def _options(self, session: Any, row: Row, inputs: Mapping[str, Any]) -> tuple[Floats, Floats]:
+        """For each of the row's options: its logit, and its question's logits of the tasks probe."""
         markers, deciders, options = row.readouts()
-        mask = np.zeros((1, 1, len(row), state_length + len(row)), np.float32)
-        mask[0, 0, :, state_length:][~row.visible()] = _HIDDEN
-        [[hidden]] = session.run(None, {"mask": mask, "markers": markers, **inputs})
+        [[hidden]] = session.run(None, {"markers": markers, **inputs})
         # einsum, not `@`: BLAS would start threads of its own beside ONNX Runtime's.
-        queries, keys = (np.einsum("mw,pw->mp", hidden, matrix) + bias for matrix, bias in self._pointer)
-        logits: Floats = (queries[deciders] * keys[options]).sum(axis=1) * np.float32(keys.shape[1] ** -0.5)
-        return logits
+        queries, keys, kinds = (np.einsum("mw,pw->mp", hidden, matrix) + bias for matrix, bias in self._heads)
+        return (queries[deciders] * keys[options]).sum(axis=1) * np.float32(keys.shape[1] ** -0.5), kinds[deciders]
+
+
+def _floats(relations: NDArray[np.bool_]) -> Floats:
+    return relations.astype(np.float32)[None]
+
+
+def _mask(row: Row, state_length: int, structure: Structure | None) -> Floats:
+    """[1, channel, row token, token]: a record's relations, if any, and last what hides one token from another."""
+    mask = np.zeros((1, len(RELATIONS) + 1 if structure else 1, len(row), state_length + len(row)), np.float32)
+    mask[0, -1, :, state_length:][~row.visible()] = HIDDEN
+    if structure:
+        mask[0, :-1] = structure[state_length:].relations(structure)
+    return mask
 
 
 def _spread(function: Callable[[Any], _Result], items: Sequence[Any], threads: int) -> list[_Result]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from secjev.checkpoint.format import Checkpoint
+from secjev.encoding.structure import RELATIONS, TRAITS
 from secjev.runtime.cpu_weights import GROUP, ZERO_POINT, Floats, Integer, LayerWeights, Linear
 from secjev.runtime.onnx_graph import CONTRIB, Graph
 
@@ -23,6 +24,7 @@ class Parts(NamedTuple):
 
     blocks: int
     row: bool
+    structured: bool = False  # whether the state is a record, whose tokens have traits and relations
 
 
 class _Activations(NamedTuple):
@@ -52,9 +54,15 @@ class _Builder:
     def build(self) -> bytes:
         """Every tensor of tokens is [1, token, width], as the attention operator wants it."""
         graph, architecture = self._graph, self._architecture
-        hidden = self._norm(graph.input("embedded", "float32", (1, "tokens", architecture.width)), "embedding_norm")
+        embedded = graph.input("embedded", "float32", (1, "tokens", architecture.width))
+        if self._parts.structured:
+            traits = graph.input("traits", "float32", (1, "tokens", TRAITS))
+            embedded = graph.op("Add", embedded, graph.op("MatMul", traits, graph.constant(self._weights["traits"])))
+            if self._parts.blocks:
+                graph.input("block_relations", "float32", (1, len(RELATIONS), "state", "state"))
+        hidden = self._norm(embedded, "embedding_norm")
         if self._parts.row:
-            graph.input("mask", "float32", (1, 1, "row", "state and row"))
+            graph.input("mask", "float32", (1, 1 + len(RELATIONS) * self._parts.structured, "row", "state and row"))
             graph.input("markers", "int32", ("markers",))
             if self._parts.blocks:
                 graph.input("lengths", "int64", (self._parts.blocks + 1,))
@@ -66,7 +74,7 @@ class _Builder:
 
     def _layer(self, hidden: str, layer: int) -> str:
         """The graph's tokens after one more layer; after the last, only the row's markers."""
-        graph, weights, (blocks, has_row) = self._graph, self._layers[layer], self._parts
+        graph, weights, (blocks, has_row, structured) = self._graph, self._layers[layer], self._parts
         inputs = self._prepare(hidden, weights.key, weights.attention_factors)
         memory = [self._product(inputs, weights.key), self._product(inputs, weights.value)]
         shape = (1, "state", self._architecture.width)
@@ -79,8 +87,11 @@ class _Builder:
         if layer < self._architecture.state_layers:
             queries = self._divide(self._biased(inputs, weights.query))
             in_blocks = zip(queries[:blocks], *map(self._divide, memory), strict=False)
-            attended = [self._attend(block, own) for block, *own in in_blocks]
-            attended += [self._attend(row, memory, "mask") for row in queries[blocks:]]
+            attended = [
+                self._attend(block, own, self._bias(layer, "block_relations") if structured else None)
+                for block, *own in in_blocks
+            ]
+            attended += [self._attend(row, memory, self._bias(layer, "mask")) for row in queries[blocks:]]
             return self._finish(hidden, self._join(attended), layer)
         if not has_row:
             return hidden
@@ -93,17 +104,28 @@ class _Builder:
                 graph.op("Gather", mask, "markers", axis=2),
             )
         row_queries = self._biased(self._prepare(row, weights.query, weights.attention_factors), weights.query)
-        return self._join([*state, self._finish(row, self._attend(row_queries, memory, mask), layer)])
+        return self._join(
+            [*state, self._finish(row, self._attend(row_queries, memory, self._bias(layer, mask)), layer)]
+        )
 
     def _divide(self, tokens: str) -> list[str]:
-        count = sum(self._parts)
+        count = self._parts.blocks + self._parts.row
         return self._graph.ops("Split", count, tokens, "lengths", axis=1) if count > 1 else [tokens]
 
     def _join(self, parts: list[str]) -> str:
         return self._graph.op("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
-    def _attend(self, queries: str, memory: list[str], mask: str | None = None) -> str:
-        inputs = (queries, *memory, *(("", "", mask) if mask else ()))
+    def _bias(self, layer: int, channels: str) -> str:
+        """Each head's weighted sum of the relations, which is a 1 x 1 convolution. A row's mask is one more channel."""
+        if not self._parts.structured:
+            return channels
+        biases = self._weights[f"layers.{layer}.relations"]
+        if channels != "block_relations":
+            biases = np.pad(biases, ((0, 0), (0, 1)), constant_values=1)
+        return self._graph.op("Conv", channels, self._graph.constant(biases[:, :, None, None]))
+
+    def _attend(self, queries: str, memory: list[str], bias: str | None) -> str:
+        inputs = (queries, *memory, *(("", "", bias) if bias else ()))
         return self._graph.op(f"{CONTRIB}.MultiHeadAttention", *inputs, num_heads=self._architecture.heads)
 
     def _finish(self, hidden: str, attended: str, layer: int) -> str:
