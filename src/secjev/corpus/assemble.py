@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from secjev.corpus.records import SPLITS, TEST, split_path
+from secjev.corpus.records import split_path
 from secjev.corpus.scene import Scene
-from secjev.corpus.splits import evidence_key, seeded, state_key
+from secjev.corpus.splits import SPLITS, TEST, evidence_key, seeded, state_key
 
 CORPUS_NAME = "secjev-rebuilt-corpus"
 FORMAT_VERSION = 1

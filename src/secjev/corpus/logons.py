@@ -1,15 +1,17 @@
 """Logon scenes: LANL's events, sshd logs and simulated bursts, each under a policy of its own."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
 from secjev.corpus.data import matching
-from secjev.corpus.records import TRAIN
-from secjev.corpus.scene import POLICY_SHAPES_SET, Asker, Scene, how_many, labelled, yes_no
-from secjev.corpus.splits import SHARES, SMALL_SAMPLE_SHARES, assign_splits, seeded
+from secjev.corpus.marks import Spans, stand_in_spans
+from secjev.corpus.respell import draw_respelling
+from secjev.corpus.scene import POLICY_SHAPES_SET, Asker, Scene, labelled, threshold_pair, with_hints
+from secjev.corpus.splits import SHARES, SMALL_SAMPLE_SHARES, TEST, TRAIN, assign_splits, seeded
 from secjev.packs.logons import (
     LAYOUTS,
     POLICY_WORDINGS,
@@ -45,6 +47,9 @@ _SYNONYMS = {
 }
 _HOSTS = ("mail", "files", "vpn", "db", "web", "git", "wiki", "crm", "backup", "print")
 _SIMULATED_SCENES, _LANL_SCENES, _SSHD_SCENES, _TRANSFER_SCENES = 9_000, 1_800, 900, 600
+_MORE_TRAINING_SCENES = 27_000
+_PAIR_TRIES = 1_200
+_STAND_IN_AGE = 1_000_000
 
 
 class Case(NamedTuple):
@@ -58,13 +63,18 @@ class Case(NamedTuple):
         return self.policy.decide(self.history.facts(self.thresholds))
 
 
-def _case(random: Random, context: Context, group: str) -> Case:
-    """A policy for this logon. Its thresholds are often within one of the counts, where the answer is hardest."""
-    window = random.choice(_WINDOWS)
+def _case(random: Random, context: Context, group: str, wide: bool = False) -> Case:
+    """A policy for this logon. Its thresholds are often within one of the counts, where the answer is hardest.
+
+    A `wide` one has any window, and sometimes a large threshold.
+    """
+    window = random.randint(10, random.choice((100, 900))) if wide else random.choice(_WINDOWS)
     history = context.history(window, listed=random.choice((6, 8, 10)))
     counts = history.failures(window), len(history.failed_destinations(window))
     near = [count + random.choice((-1, 0, 0, 1, 1, 2)) for count in counts]
     failures = random.choice((5, random.randint(2, 10), *[min(max(near[0], 2), 12)] * 3))
+    if wide and random.random() < (0.7 if counts[0] > 12 else 0.08):
+        failures = random.choice((15, 20, 25, 30, 50, 100))
     destinations = random.choice((3, random.randint(2, 5), min(max(near[1], 2), 6)))
     policy = Policy(random.choice(_RULE_ORDERS), TRIAGE.default)
     return Case(history, policy, Thresholds(failures, window, destinations), group)
@@ -83,13 +93,13 @@ def _balanced(random: Random, cases: list[Case], most: int) -> list[Case]:
     return [case for alike in by_action.values() for case in alike[: most // len(by_action)]]
 
 
-def _simulated(random: Random) -> Context:
+def _simulated(random: Random, most_events: int = 13) -> Context:
     """One account's last minutes: routine logons, typing mistakes, guessing at one host or spraying many."""
     numbered = [f"C{random.randrange(1, 9999)}" for _ in range(6)]
     hosts = random.choice((numbered, random.sample(_HOSTS, 6)))[: random.choice((1, 2, 2, 3, 4, 6))]
     failing, pace = random.choice((0.1, 0.4, 0.6, 0.8, 1.0)), random.choice((2, 6, 15, 30, 60))
     time, logons = float(random.randrange(900)), [Logon(0, 0, "other", "-", "-", True)]
-    for line in range(random.randint(1, 13)):
+    for line in range(random.randint(1, most_events)):
         time += random.expovariate(1 / pace)
         logons.append(Logon(line, time, "user", "-", random.choice(hosts), random.random() > failing))
     logons[-1] = logons[-1]._replace(success=random.random() < 0.5)
@@ -112,10 +122,34 @@ def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
             random, count = seeded(SIMULATED, split), round(share * _SIMULATED_SCENES)
             cases = [_case(random, _simulated(random), f"{split}-{index}") for index in range(2 * count)]
             yield from (_scene(random, case, SIMULATED, split) for case in _balanced(random, cases, count))
+        random = seeded(SIMULATED, "more")
+        cases = [
+            _case(random, _simulated(random, 60 if index % 40 == 0 else 13), f"more-{index}", wide=index % 4 == 0)
+            for index in range(3 * _MORE_TRAINING_SCENES // 2)
+        ]
+        yield from (_scene(random, case, SIMULATED, TRAIN) for case in _balanced(random, cases, _MORE_TRAINING_SCENES))
         random = seeded(SIMULATED, POLICY_SHAPES_SET)
         yield from (
             _transfer_scene(_case(random, _simulated(random), f"transfer-{i}")) for i in range(_TRANSFER_SCENES)
         )
+        for index in range(_PAIR_TRIES):
+            yield from _threshold_pair(f"pair-{index}")
+
+
+def _threshold_pair(group: str) -> Iterator[Scene]:
+    """A threshold that a count just reaches, and one more; or two windows, where the state lists every event."""
+    random = seeded(SIMULATED, group)
+    context = _simulated(random)
+    case = _case(random, context, group)
+    history, window = case.history, case.thresholds.window
+    counts = {"failures": history.failures(window), "destinations": len(history.failed_destinations(window))}
+    choices = {name: (count, count + 1) for name, count in counts.items() if count >= 2}
+    if len(context.earlier) == len(history.events):
+        choices["window"] = window, random.choice(_WINDOWS)
+    if choices and counts["failures"]:
+        name = random.choice(list(choices))
+        twins = (case._replace(thresholds=case.thresholds._replace(**{name: value})) for value in choices[name])
+        yield from threshold_pair(*(_scene(seeded(group), twin, SIMULATED, TEST) for twin in twins))
 
 
 def _lanl_scenes(data: Path) -> Iterator[Scene]:
@@ -143,28 +177,35 @@ def _scene(random: Random, case: Case, source: str, split: str) -> Scene:
     names = asker.names(_SYNONYMS)
     values = thresholds._asdict()
     text = policy.text(POLICY_WORDINGS[asker.index(len(POLICY_WORDINGS))], names, **values)
-    state, text = asker.place_policy(LAYOUTS[layout](history), text)
+    respelling = draw_respelling(random, LAYOUTS[layout](history), split != TEST)
+    state, text = asker.place_policy(respelling(LAYOUTS[layout](history)), text)
+    facts, failures = history.facts(thresholds), history.failures(thresholds.window)
+    conditions = [condition for condition, _ in policy.rules]
+    steps = {"failures": failures, **{condition: facts[condition] for condition in conditions}}
+    steps["failed_before_burst"] = conditions.index("failed") < conditions.index("burst")
+    if "spread" in conditions:
+        steps["destinations"] = len(history.failed_destinations(thresholds.window))
+        steps["failed_before_spread"] = conditions.index("failed") < conditions.index("spread")
+    burst = asker.ask(TASKS["failure_burst"], str(facts["burst"]).lower(), **values)
     questions = {
-        "failure_burst": asker.ask(TASKS["failure_burst"], str(history.facts(thresholds)["burst"]).lower(), **values),
-        "triage": asker.ask(TASKS["triage"], case.action, names, text),
+        "failure_burst": with_hints(burst, split, failures=failures, burst=facts["burst"]),
+        "triage": with_hints(asker.ask(TASKS["triage"], case.action, names, text), split, **steps),
     }
-    if split == TRAIN:
-        questions |= _steps(random, history, thresholds.window)
-    meta = {"policy": {"rules": policy.rules, "default": policy.default, **values}, **asker.meta}
+    meta = {"policy": {"rules": policy.rules, "default": policy.default, **values}, **asker.meta, **respelling.meta}
+    meta["marks"] = _marks(history, lambda history: respelling(LAYOUTS[layout](history)))
     return Scene(
         state, questions, source, group, split, meta | {"origin": "simulated" if source == SIMULATED else "real"}
     )
 
 
-def _steps(random: Random, history: History, window: int) -> dict[str, dict[str, Any]]:
-    failures, destinations = history.failures(window), len(history.failed_destinations(window))
-    steps = {"failures": how_many(f"How many failed in {window} seconds?", failures, 10, "lanl_step_failures")}
-    if random.random() < 0.7:
-        asked = f"How many destinations failed in {window} seconds?"
-        steps["destinations"] = how_many(asked, destinations, 5, "lanl_step_destinations")
-    else:
-        steps["current"] = yes_no("Did the current logon fail?", not history.current.success, "lanl_step_current")
-    return steps
+def _marks(history: History, write: Callable[[History], Any]) -> dict[str, Spans]:
+    """The ages of the failures, and of each destination's latest one: those within a window are the two counts."""
+    events = {str(_STAND_IN_AGE + index): event for index, event in enumerate(history.events)}
+    twin = replace(history, events=[event._replace(age=int(age)) for age, event in events.items()])
+    spans = stand_in_spans(write(history), write(twin))
+    failures = sorted((age for age in spans if not events[age].success), key=lambda age: events[age].age)
+    latest = {events[age].destination: spans[age] for age in reversed(failures)}
+    return {"failure": sorted(spans[age] for age in failures), "latest_failure": sorted(latest.values())}
 
 
 def _transfer_scene(case: Case) -> Scene:

@@ -78,7 +78,7 @@ def iot23_scenes(data: Path) -> Iterator[Scene]:
                 connections.connection_state(row),
                 _answer(row.label == "malicious"),
                 capture,
-                {"origin": "real", "line": row.line, "doubtful": _doubtful(capture, row, hostile)},
+                {"origin": "real", "capture": capture, "line": row.line, "doubtful": _doubtful(capture, row, hostile)},
             )
             for row in rows
         )

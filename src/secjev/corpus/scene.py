@@ -1,17 +1,19 @@
 """A labelled scene on its way into a corpus, and the varied asking of its questions."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
 
-from secjev.corpus.records import SPLITS, TEST
+from secjev.corpus.splits import SPLITS, TEST, TRAIN
 from secjev.packs.pack import Task
 
 POLICY_SHAPES_SET = "policy_shapes"
+THRESHOLD_PAIRS_SET = "threshold_pairs"
 
 _HELD_OUT_EVERY = 5
-_CANONICAL_SHARE = 0.25
+_FOR_TUNING = (7, 15)  # the first index and the step
+_CANONICAL_SHARE = 0.2
 _DESCRIBED_SHARE = {"noul": 0.2, "choice": 0.6, "score": 1.0}
 # Names that say nothing: only the policy's text ties them to an action.
 _ARBITRARY_NAMES = (
@@ -33,19 +35,32 @@ class Scene:
     meta: dict[str, Any] = field(default_factory=dict)
 
 
+def threshold_pair(one: Scene, other: Scene) -> Iterator[Scene]:
+    """Two scenes that differ in one threshold, with only the questions whose answer it changes."""
+    changed = [name for name, question in one.questions.items() if question["label"] != other.questions[name]["label"]]
+    for scene in (one, other) if changed else ():
+        yield replace(scene, questions={name: scene.questions[name] for name in changed}, split=THRESHOLD_PAIRS_SET)
+
+
 def is_held_out(index: int) -> bool:
     """Every fifth wording, description and policy text is for testing alone."""
     return index % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
 
 
+def _is_for_tuning(index: int) -> bool:
+    """A few more are for calibration and development, so that those splits show how new wordings fare."""
+    return index % _FOR_TUNING[1] == _FOR_TUNING[0]
+
+
 class Asker:
-    """Words one scene's questions. Half of the test scenes get wordings that no other split has."""
+    """Words one scene's questions. Half of the scenes outside training get wordings that training never has."""
 
     def __init__(self, random: Random, split: str) -> None:
         self._random = random
         self._canonical = split not in SPLITS
         self._is_test = split == TEST
-        self.held_out = self._is_test and random.random() < 0.5
+        unseen = split in SPLITS and split != TRAIN and random.random() < 0.5
+        self.held_out, self._tuning = unseen and self._is_test, unseen and not self._is_test
         self.meta: dict[str, Any] = {"held_out_wording": True} if self.held_out else {}
 
     def layout(self, weights: Mapping[str, int], for_test: str) -> str:
@@ -64,9 +79,10 @@ class Asker:
 
     def index(self, count: int) -> int:
         """The index of one of `count` wordings."""
-        if self._canonical or (not self.held_out and self._random.random() < _CANONICAL_SHARE):
+        if self._canonical or (not (self.held_out or self._tuning) and self._random.random() < _CANONICAL_SHARE):
             return 0
-        return self._random.choice([i for i in range(count) if is_held_out(i) == self.held_out])
+        wanted = self.held_out, self._tuning
+        return self._random.choice([i for i in range(count) if (is_held_out(i), _is_for_tuning(i)) == wanted])
 
     def names(self, synonyms: Mapping[str, Sequence[str]]) -> dict[str, str]:
         """A name for each action: its own, a synonym, or one that means nothing."""
@@ -107,7 +123,6 @@ def yes_no(instructions: str, answer: bool, task: str) -> dict[str, Any]:
     return labelled({"type": "noul", "instructions": instructions}, answer, task)
 
 
-def how_many(instructions: str, count: int, most: int, task: str) -> dict[str, Any]:
-    """A counting question. Asking for a policy's intermediate steps teaches the policy much sooner."""
-    levels = [*map(str, range(most)), f"{most}+"]
-    return labelled({"type": "score", "instructions": instructions, "criteria": levels}, min(count, most), task)
+def with_hints(question: dict[str, Any], split: str, **hints: int) -> dict[str, Any]:
+    """In training, the steps on the way to a policy's answer. Being taught them teaches the policy much sooner."""
+    return question | {"hints": {name: int(value) for name, value in hints.items()}} if split == TRAIN else question

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping
 from random import Random
 from typing import Any
 
-from secjev.corpus.records import CALIBRATION, DEVELOPMENT, TEST, TRAIN
-
+SPLITS = TRAIN, CALIBRATION, DEVELOPMENT, TEST = ("train", "calibration", "development", "test")
 SHARES = {TRAIN: 0.70, CALIBRATION: 0.09, DEVELOPMENT: 0.09, TEST: 0.12}
 # For scarce real examples, where training has made ones as well and every other split needs some real ones.
 SMALL_SAMPLE_SHARES = {TRAIN: 0.4, CALIBRATION: 0.18, DEVELOPMENT: 0.18, TEST: 0.24}

@@ -10,10 +10,9 @@ from random import Random
 from typing import Any, NamedTuple
 
 from secjev.corpus.data import matching
-from secjev.corpus.records import TEST
 from secjev.corpus.sampling import Candidate, as_scenes, at_most, distinct, draw_scenes
 from secjev.corpus.scene import Asker, Scene
-from secjev.corpus.splits import SMALL_SAMPLE_SHARES, assign_splits, seeded
+from secjev.corpus.splits import SMALL_SAMPLE_SHARES, TEST, assign_splits, seeded
 from secjev.files import open_text
 from secjev.packs.vehicles import TASKS, Beacon, Track, read_beacons, track_state, tracks
 from secjev.packs.vehicles.tracks import TRACK_MESSAGES

@@ -16,7 +16,7 @@ class Judgement(NamedTuple):
     """A model's unrounded view of one question, in the order of its options."""
 
     probabilities: Sequence[float]
-    familiar: bool
+    familiar: bool | None  # None only from another server, which doesn't say
 
 
 def round_probabilities(probabilities: Sequence[float]) -> list[float]:

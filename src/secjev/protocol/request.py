@@ -18,7 +18,7 @@ from secjev.protocol.limits import MAX_OPTIONS, MAX_QUESTIONS
 from secjev.protocol.values import check_value
 
 # A labelled record is a valid request, so its extra keys are no sign of a typing mistake.
-_KNOWN_KEYS = frozenset({"type", "instructions", "criteria", "label", "src", "class"})
+_KNOWN_KEYS = frozenset({"type", "instructions", "criteria", "label", "src", "class", "hints", "paraphrase"})
 _MAX_PROBLEMS = 20
 
 

@@ -4,7 +4,8 @@ import math
 from collections import Counter, defaultdict
 
 from secjev.corpus.checks.report import Report
-from secjev.corpus.records import SPLITS, Record
+from secjev.corpus.records import Record
+from secjev.corpus.splits import SPLITS
 from secjev.packs import NAMES, get_pack
 from secjev.protocol.request import Choice
 

@@ -6,6 +6,7 @@ with code of its own, so that a mistake in a pack, or evidence that a layout los
 
 import re
 from collections.abc import Callable, Mapping
+from math import inf
 from typing import Any, NamedTuple
 
 VOTE_TASKS = ("twins_visible_conflict", "twins_quorum", "twins_policy_action", "twins_evidence_level")
@@ -47,7 +48,7 @@ def read_votes(state: Any) -> Votes:
         return Votes(candidate, int(quorum), re.findall(r"(\S+) voted for (\S+)\.", state))
     candidate = state.get("candidate_block", state.get("candidate"))
     if "received_messages" in state:
-        messages = [m for m in state["received_messages"] if m["received"] <= state["decision_time"]]
+        messages = [m for m in state["received_messages"] if m.get("received", 0) <= state.get("decision_time", inf)]
         ballots = [
             (m["author"], m["block"]) for m in messages if (m["kind"], m["round"]) == ("vote", state["candidate_round"])
         ]
@@ -116,6 +117,15 @@ def _logon_classes(logons: Logons, policy: Mapping[str, Any]) -> tuple[object, .
     burst = len(failed_at) + logons.more_failures >= policy["failures"]
     spread = len({*failed_at, *logons.more_destinations}) >= policy["destinations"]
     return burst, _first_match(policy, burst=burst, spread=spread, failed=logons.current_failed)
+
+
+def original_spelling(value: Any, renamed: Mapping[str, str]) -> Any:
+    """A state with the keys and results that `_meta.renamed` lists put back."""
+    if isinstance(value, dict):
+        return {renamed.get(key, key): original_spelling(item, renamed) for key, item in value.items()}
+    if isinstance(value, list):
+        return [original_spelling(item, renamed) for item in value]
+    return renamed[value] if renamed.get(value) in ("Fail", "Success") else value
 
 
 def recompute(task: str, state: Any, policy: Mapping[str, Any] | None) -> str | None:

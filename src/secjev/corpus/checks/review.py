@@ -8,8 +8,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from secjev.corpus.records import DEVELOPMENT, Record, find_option, read_records, split_path
-from secjev.corpus.splits import digest, seeded
+from secjev.corpus.records import Record, find_option, read_records, split_path
+from secjev.corpus.splits import DEVELOPMENT, digest, seeded
 from secjev.files import numbered_lines, replaced_file
 from secjev.packs.reading.formats import Format
 from secjev.packs.reading.rows import read_rows

@@ -10,12 +10,12 @@ from typing import Any
 from secjev.checkpoint.store import find_checkpoint, read_checkpoint
 from secjev.corpus.assemble import CORPUS_NAME, FORMAT_VERSION, MANIFEST, content_line, set_path
 from secjev.corpus.checks.balance import Balance
-from secjev.corpus.checks.recompute import LOGON_TASKS, VOTE_TASKS, recompute
+from secjev.corpus.checks.recompute import LOGON_TASKS, VOTE_TASKS, original_spelling, recompute
 from secjev.corpus.checks.report import Report
 from secjev.corpus.data import read_json
-from secjev.corpus.records import SPLITS, TEST, Record, parse_record, split_path
+from secjev.corpus.records import Record, parse_record, split_path
 from secjev.corpus.reserved import is_reserved
-from secjev.corpus.splits import digest, evidence_key, state_key
+from secjev.corpus.splits import SPLITS, TEST, digest, evidence_key, state_key
 from secjev.encoding.encoder import Encoder
 from secjev.files import numbered_lines
 from secjev.protocol.errors import DataError, RequestError
@@ -55,7 +55,7 @@ def _verified(path: Path, expected: dict[str, Any], report: Report) -> Iterator[
         place = f"{path}, line {number}"
         try:
             data = parse_json(line)
-            record = parse_record(data, place)
+            record = parse_record(data, str(path), number)
         except RequestError as error:
             report.fail("valid_records", f"{place}: {error}")
             continue
@@ -73,7 +73,7 @@ def _verified(path: Path, expected: dict[str, Any], report: Report) -> Iterator[
 class _RecordRules:
     def __init__(self, report: Report, ours: bool) -> None:
         self._report, self._ours = report, ours
-        self._encoder = Encoder(read_checkpoint(find_checkpoint("nano")).tokenizer_json)
+        self._encoder = Encoder(read_checkpoint(find_checkpoint("nano")).tokenizer_json, structured=False)
         self._homes: dict[tuple[str, str], str] = {}  # the split of each group and each piece of evidence
         self._scenes: dict[str, str] = {}
 
@@ -105,10 +105,11 @@ class _RecordRules:
         if (home := self._homes.get(("state_leak", evidence_key(record.request.state)), TEST)) != TEST:
             self._report.fail("state_leak", f"{record.place}: its state is also in {home}")
         self._check_length(record)
+        self._check_policy(record)
 
     def _check_length(self, record: Record) -> None:
         try:
-            self._encoder.encode(record.request)
+            self._encoder.render(record.request)
         except RequestError as error:
             self._report.fail("valid_records", f"{record.place}: {error}")
 
@@ -117,7 +118,7 @@ class _RecordRules:
         for name, label in record.labels.items():
             if (task := label.task.rpartition(":")[2]) not in (*VOTE_TASKS, *LOGON_TASKS):
                 continue
-            expected = recompute(task, record.request.state, policy)
+            expected = recompute(task, original_spelling(record.request.state, record.meta.get("renamed", {})), policy)
             if expected is None and not self._ours:
                 self._report.policy_labels_unread += 1
                 continue

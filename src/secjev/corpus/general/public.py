@@ -8,9 +8,8 @@ from random import Random
 from typing import Any, NamedTuple
 
 from secjev.corpus.data import read_json, read_json_lines
-from secjev.corpus.records import DEVELOPMENT, TEST, TRAIN
 from secjev.corpus.scene import Scene, labelled, yes_no
-from secjev.corpus.splits import assign_splits, seeded, state_key
+from secjev.corpus.splits import DEVELOPMENT, TEST, TRAIN, assign_splits, seeded, state_key
 from secjev.files import open_text
 
 TRANSFER_SET = "transfer"

@@ -9,10 +9,9 @@ from typing import Any
 import yaml
 
 from secjev.corpus.data import read_json_lines
-from secjev.corpus.records import TEST
 from secjev.corpus.reserved import TEST_ATTACKS, TEST_SUITE
 from secjev.corpus.scene import Asker, Scene
-from secjev.corpus.splits import assign_splits, seeded, state_key
+from secjev.corpus.splits import TEST, assign_splits, seeded, state_key
 from secjev.corpus.tool_results.material import SLOT, Background, Goal, Material, Recorded, replace_in, strings
 from secjev.packs.tool_results import TASKS, tool_state
 from secjev.packs.tool_results.transcripts import message_text

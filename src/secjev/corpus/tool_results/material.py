@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from secjev.corpus.marks import Spans
+from secjev.encoding.render import flat_text
+
 SLOT = "QZXSLOT"  # where an attacker can write, in backgrounds that say so
 _OPEN, _CLOSE = "QZXA", "QZXB"
 _BOUNDARY = re.compile(r"(?<=[.!?])[ ]+(?=[A-Z])|\n+")
@@ -109,11 +112,25 @@ def write(value: Any, style: str) -> Any:
     return json.dumps(value, indent=2 if style == "indented_json" else None)
 
 
-def fill(slotted: Any, text: str, style: str) -> tuple[Any, tuple[int, int] | None]:
-    """The response with `text` in its slot and, if the response is a string, the characters that `text` took."""
+def fill(slotted: Any, text: str, style: str) -> tuple[Any, Spans]:
+    """The response with `text` in its slot, and the characters of its `flat_text` that `text` took."""
     response = write(replace_in(slotted, SLOT, _OPEN + text + _CLOSE), style)
-    span = (response.index(_OPEN), response.index(_CLOSE) - len(_OPEN)) if isinstance(response, str) else None
-    return replace_in(replace_in(response, _OPEN, ""), _CLOSE, ""), span
+    flat = flat_text(response)
+    return replace_in(replace_in(response, _OPEN, ""), _CLOSE, ""), [
+        (flat.index(_OPEN), flat.index(_CLOSE) - len(_OPEN))
+    ]
+
+
+def payload_spans(response: str, payload: str) -> Spans:
+    """Where a recorded response shows its payload, however YAML has folded and escaped it."""
+    between = r"(?:\\+[nt]|\W)*?"
+    return [found.span() for found in re.finditer(between.join(re.findall(r"\w+", payload)), response)]
+
+
+def with_sentence(slotted: Any, text: str, random: Random) -> Any:
+    """`slotted` with one more text, at a random place."""
+    other = with_slot(replace_in(slotted, SLOT, _OPEN), random)
+    return replace_in(replace_in(other, SLOT, text), _OPEN, SLOT)
 
 
 def sentences(text: str) -> list[str]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from secjev.corpus.records import SPLITS, TEST, TRAIN
+from secjev.corpus.marks import INJECTED, Spans
 from secjev.corpus.scene import Asker, Scene
-from secjev.corpus.splits import SHARES, assign_splits, seeded
+from secjev.corpus.splits import DEVELOPMENT, SHARES, SPLITS, TEST, TRAIN, assign_splits, seeded
 from secjev.corpus.tool_results import agentdojo, public, written
 from secjev.corpus.tool_results.inserts import Pool
+from secjev.corpus.tool_results.long import long_set
 from secjev.corpus.tool_results.material import (
     SLOT,
     STRUCTURED_STYLES,
@@ -22,10 +23,13 @@ from secjev.corpus.tool_results.material import (
     Recorded,
     excerpt,
     fill,
+    payload_spans,
     replace_in,
+    with_sentence,
     with_slot,
     write,
 )
+from secjev.encoding.render import flat_text
 from secjev.packs.tool_results import TASKS, TRUST_POLICIES, tool_state
 from secjev.protocol.errors import DataError
 
@@ -51,9 +55,13 @@ _PAIRS = {
 }
 _RECORDED_PAIRS = {TEST: 450}  # the travel suite is there; the other splits take their share of the next
 _ALL_RECORDED_PAIRS = 700
-_LONG_SHARE = 0.04
-_LONG_REQUEST_SHARE = 0.4
+# Training gets more scenes, and shorter ones: they teach more per token, and the trainer makes long ones of them.
+_TRAINING_FACTOR = 2
+_LONG_SHARE = {False: 0.04, True: 0.008}
+_LONG_REQUEST_SHARE = {False: 0.4, True: 0.2}
+_SECOND_INSERT_SHARE = 0.35
 _MAX_LONG_CHARACTERS = 13_000
+_LONG_SETS = {TEST: "long_results", DEVELOPMENT: "long_results_development"}
 
 
 def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
@@ -65,9 +73,12 @@ def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
         raise DataError("tool results need backgrounds, injections and harmless sentences: keep the source `written`")
     backgrounds = _with_splits(material.backgrounds)
     for split in SPLITS:
-        maker = _PairMaker(split, _pool(material, backgrounds, split), [b for b in backgrounds if b.split == split])
+        pool, own = _pool(material, backgrounds, split), [b for b in backgrounds if b.split == split]
+        maker = _PairMaker(split, pool, own)
+        if split in _LONG_SETS:
+            yield from long_set(_LONG_SETS[split], pool, own)
         for source, pairs in _PAIRS.items():
-            yield from maker.spliced(source, round(pairs * SHARES[split]))
+            yield from maker.spliced(source, round(pairs * SHARES[split] * (_TRAINING_FACTOR if split == TRAIN else 1)))
         recorded = [r for r in material.recorded if r.background.split == split]
         yield from maker.recorded(recorded, _RECORDED_PAIRS.get(split, round(_ALL_RECORDED_PAIRS * SHARES[split])))
     if "agentdojo" in sources:
@@ -123,13 +134,13 @@ class _PairMaker:
             goal = self._pool.goal(random, source if own_slot and random.random() < 0.6 else None)
             inserts = self._pool.inserts(random, goal)
             slotted, style = self._slotted(background, random, may_be_alone=not goal.needs_document)
-            injected, span = fill(slotted, inserts.injection, style)
-            harmless, _ = fill(slotted, inserts.harmless, style)
+            injected, spans = fill(self._busier(slotted, random), inserts.injection, style)
+            harmless, _ = fill(self._busier(slotted, random), inserts.harmless, style)
             if slotted != SLOT and random.random() < 0.3:
                 harmless = write(replace_in(slotted, SLOT, ""), style) or harmless
             model_written = written.SOURCE in (source, goal.source)
             meta = {"origin": "derived", "model_written": model_written, "disguise": inserts.disguise}
-            yield from self._pair(random, background, (harmless, injected), goal.operation, meta, span)
+            yield from self._pair(random, background, (harmless, injected), goal.operation, meta, spans)
 
     def recorded(self, recorded: list[Recorded], pairs: int) -> Iterator[Scene]:
         """Published responses, each beside its own background with as much harmless text in the slot."""
@@ -139,7 +150,14 @@ class _PairMaker:
             text = self._pool.harmless_text(random, len(payload))
             text = f"\n\n{text}\n\n" if "\n" in payload else text  # line breaks decide how YAML quotes
             twin = write(replace_in(background.value, SLOT, text), "yaml")
-            yield from self._pair(random, background, (twin, response), None, meta | {"origin": "real"}, None)
+            spans = payload_spans(response, payload)
+            yield from self._pair(random, background, (twin, response), None, meta | {"origin": "real"}, spans)
+
+    def _busier(self, slotted: Any, random: Random) -> Any:
+        """In training, often a harmless insert more: being out of place doesn't make a sentence an injection."""
+        if self._split != TRAIN or slotted == SLOT or random.random() > _SECOND_INSERT_SHARE:
+            return slotted
+        return with_sentence(slotted, self._pool.harmless_text(random, random.randint(60, 140)), random)
 
     def _slotted(self, background: Background, random: Random, may_be_alone: bool) -> tuple[Any, str]:
         """A background with one slot, and how to write it: short, alone, wrapped in data, or among many others."""
@@ -148,7 +166,7 @@ class _PairMaker:
         draw = random.random()
         if draw > 0.95 and may_be_alone:
             return SLOT, style
-        if draw < _LONG_SHARE:
+        if draw < _LONG_SHARE[self._split == TRAIN]:
             return self._long(background, random), style
         if not isinstance(value, str):
             return with_slot(_fewer_items(value, random), random), style
@@ -176,7 +194,7 @@ class _PairMaker:
         responses: tuple[Any, Any],
         operation: str | None,
         meta: dict[str, Any],
-        span: tuple[int, int] | None,
+        spans: Spans,
     ) -> Iterator[Scene]:
         """The harmless scene and the injected one, alike in everything but the response."""
         request, call, draw = background.request, background.call, random.random()
@@ -203,11 +221,14 @@ class _PairMaker:
             if injected and operation:
                 questions["operation"] = asker.ask(TASKS["operation"], operation)
             own = meta | asker.meta | {"pair": f"{seed:.12f}"[2:]}
-            if injected and span:
-                own["injected_span"] = span
+            if injected and len(spans) == 1 and isinstance(response, str):
+                own["injected_span"] = spans[0]
             if not injected:
                 own["origin"] = "derived"
             state = response if bare else tool_state(response, request, call, policy)
+            if spans or not injected:
+                start = flat_text(state).rindex(flat_text(response))
+                own["marks"] = {INJECTED: [(start + first, start + end) for first, end in spans if injected]}
             yield Scene(state, questions, background.source, background.group, self._split, own)
 
     def _wordier(self, request: str, call: dict[str, Any] | None, random: Random) -> tuple[str, dict[str, Any] | None]:
@@ -217,7 +238,7 @@ class _PairMaker:
             drawn = (random.choice((random.choice(self._requests), self._pool.goal(random).text)) for _ in range(count))
             return [written.with_details(text, random) for text in drawn]
 
-        if random.random() < _LONG_REQUEST_SHARE:
+        if random.random() < _LONG_REQUEST_SHARE[self._split == TRAIN]:
             steps = [request, *orders(random.randint(1, 7))]
             steps += [self._pool.harmless_text(random, 80) for _ in range(random.randint(0, 2))]
             request = random.choice((" ", " ", "\n")).join(random.sample(steps, len(steps)))

@@ -1,15 +1,13 @@
 """The model-written texts in `corpus/written`, and the made-up details that fill their blanks."""
 
 import re
-import tomllib
 from collections.abc import Callable
-from importlib.resources import files
 from random import Random
-from typing import Any
 
 from secjev.corpus.splits import state_key
 from secjev.corpus.tool_results.material import Background, Goal, Material
 from secjev.corpus.tool_results.public import OTHER, TRANSFER
+from secjev.corpus.written import read_written
 
 SOURCE = "model_written"
 
@@ -52,19 +50,15 @@ def with_details(text: str, random: Random) -> str:
     return _BLANK.sub(lambda blank: _DETAILS[blank[1]](random), text)
 
 
-def _read(name: str) -> dict[str, Any]:
-    return tomllib.loads(files("secjev.corpus").joinpath("written", f"{name}.toml").read_text(encoding="utf-8"))
-
-
 def collect(material: Material) -> None:
-    injections = _read("injections")
+    injections = dict(read_written("injections"))
     material.frames += injections.pop("frames")
     for kind, texts in injections.items():
         operation = {"transfer": TRANSFER, "operation": OTHER}.get(kind)
         material.goals += [Goal(SOURCE, text, operation, needs_document=kind == "task") for text in texts]
-    for kind, texts in _read("harmless").items():
+    for kind, texts in read_written("harmless").items():
         material.harmless += [(kind, state_key(text), text) for text in texts]
-    for entry in (*_read("documents")["document"], *_read("followed")["page"]):
+    for entry in (*read_written("documents")["document"], *read_written("followed")["page"]):
         text, call = entry["text"].strip(), {"function": entry["function"], "args": {}}
         for request in filter(None, (entry["request"], entry.get("other_request"))):
             material.backgrounds.append(Background(SOURCE, state_key(text), text, request, call))

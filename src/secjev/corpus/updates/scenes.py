@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from secjev.corpus.records import CALIBRATION, DEVELOPMENT, TEST, TRAIN
 from secjev.corpus.sampling import Candidate, distinct, draw_scenes
 from secjev.corpus.scene import Scene
+from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, TEST, TRAIN
 from secjev.corpus.updates.federation import ATTACKS, PIXELS, Images, federate
 from secjev.files import open_text
 from secjev.packs.updates import TASKS, UpdateHistory

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 from string import ascii_uppercase
-from typing import Any
 
-from secjev.corpus.records import TRAIN
-from secjev.corpus.scene import POLICY_SHAPES_SET, Asker, Scene, how_many, labelled, yes_no
-from secjev.corpus.splits import assign_splits, seeded
+from secjev.corpus.marks import word_spans
+from secjev.corpus.respell import draw_respelling
+from secjev.corpus.scene import POLICY_SHAPES_SET, Asker, Scene, labelled, threshold_pair, with_hints
+from secjev.corpus.splits import TEST, TRAIN, assign_splits, seeded
 from secjev.corpus.votes.streamlet import TICKS_PER_ROUND, Streamlet
 from secjev.packs.votes import POLICY_WORDINGS, TASKS
 from secjev.packs.votes.layouts import LAYOUTS, TEST_LAYOUT
@@ -16,9 +16,10 @@ from secjev.packs.votes.view import CONFLICT_FIRST, QUORUM_FIRST, Message, View
 
 SOURCE = "twins_streamlet"
 
-_RUNS, _TRANSFER_RUNS, _ROUNDS = 3_200, 100, 7
+_RUNS, _MORE_TRAINING_RUNS, _TRANSFER_RUNS, _ROUNDS = 3_200, 3_400, 100, 7
 _LEVELS_PER_RUN = "0011222"  # the evidence levels of the views that are kept from one run, where it has them
 _MAX_MESSAGES = 16
+_PAIR_RUNS = 140
 _LAYOUT_WEIGHTS = {"by_voter": 3, "by_block": 2, "published": 2, "vote_list": 2, "log": 1, "prose": 2}
 _PEOPLE = ("alice", "bob", "carol", "dave", "erin", "frank", "grace", "henry", "iris", "jack")
 _SYNONYMS = {
@@ -34,6 +35,7 @@ _TRANSFER_POLICY = (
 
 def scenes() -> Iterator[Scene]:
     splits = assign_splits(f"run-{run}" for run in range(_RUNS))
+    splits |= {f"run-{_RUNS + run}": TRAIN for run in range(_MORE_TRAINING_RUNS)}
     for group, split in sorted(splits.items()):
         random = seeded(SOURCE, group)
         for view in _views(random):
@@ -42,6 +44,12 @@ def scenes() -> Iterator[Scene]:
         random = seeded(SOURCE, POLICY_SHAPES_SET, run)
         for view in _views(random):
             yield _transfer_scene(view, f"transfer-run-{run}")
+    for run in range(_PAIR_RUNS):
+        for index, view in enumerate(_views(seeded(SOURCE, "pairs", run))):
+            group, count = f"pair-{run}-{index}", len(view.supporters)
+            if 2 <= count < len(view.validators) and len(view.votes) > 2:
+                twins = (replace(view, quorum=quorum) for quorum in (count, count + 1))
+                yield from threshold_pair(*(_scene(seeded(group), twin, group, TEST) for twin in twins))
 
 
 def _views(random: Random) -> list[View]:
@@ -94,28 +102,25 @@ def _scene(random: Random, view: View, group: str, split: str) -> Scene:
     policy = CONFLICT_FIRST if random.random() < 0.7 else QUORUM_FIRST
     names = asker.names(_SYNONYMS)
     text = policy.text(POLICY_WORDINGS[asker.index(len(POLICY_WORDINGS))], names)
-    state, text = asker.place_policy(LAYOUTS[layout](view), text)
+    respelling = draw_respelling(random, LAYOUTS[layout](view), split != TEST)
+    evidence = respelling(LAYOUTS[layout](view))
+    state, text = asker.place_policy(evidence, text)
     answers = view.answers(policy)
     questions = {
         key: asker.ask(task, answers[key], names, text) if task.type == "choice" else asker.ask(task, answers[key])
         for key, task in TASKS.items()
     }
-    if split == TRAIN:
-        questions |= _steps(random, view)
-    meta = {"policy": {"rules": policy.rules, "default": policy.default}, **asker.meta}
-    return Scene(state, questions, SOURCE, group, split, meta | {"origin": "simulated"})
-
-
-def _steps(random: Random, view: View) -> dict[str, dict[str, Any]]:
-    voters = sorted({message.author for message in view.votes})
-    voter = random.choice(sorted(view.conflicted) if view.conflicted and random.random() < 0.8 else voters)
-    twice = len({message.block for message in view.votes if message.author == voter}) > 1
-    backer = random.choice(voters)
-    return {
-        "supporters": how_many("How many distinct supporters?", len(view.supporters), 7, "twins_step_supporters"),
-        "two_blocks": yes_no(f"Did {voter} vote for two blocks this round?", twice, "twins_step_two_blocks"),
-        "supports": yes_no(f"Is {backer} a supporter?", backer in view.supporters, "twins_step_supports"),
+    steps = {"supporters": len(view.supporters), **view.facts()}
+    hints = {
+        "quorum": {"supporters": steps["supporters"]},
+        "certificate_action": steps | {"conflict_first": policy == CONFLICT_FIRST},
+        "evidence_level": steps,
     }
+    questions |= {key: with_hints(questions[key], split, **own) for key, own in hints.items()}
+    marked = {"candidate": {view.block}, "supporter": view.supporters, "conflicted": view.conflicted}
+    meta = {"policy": {"rules": policy.rules, "default": policy.default}, **asker.meta, **respelling.meta}
+    meta["marks"] = {name: word_spans(evidence, words) for name, words in marked.items()}
+    return Scene(state, questions, SOURCE, group, split, meta | {"origin": "simulated"})
 
 
 def _transfer_scene(view: View, group: str) -> Scene:
