@@ -1,90 +1,71 @@
-"""Whether a question is of a kind that a model was trained on.
+"""Logits to probabilities that say no more than the model knows."""
 
-The test is lexical and errs towards "no": a question is familiar when it has a trained task's type and option
-count, uses almost no word that the task never used, and shares most of its words with one trained wording.
-"""
+from typing import NamedTuple
 
-import json
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from typing import Any
+import numpy as np
+from numpy.typing import NDArray
 
-from secjev.checkpoint.format import TrainedTask
-from secjev.encoding.render import key_words
+from secjev.checkpoint.format import GENERAL, TASKS, Checkpoint
+from secjev.protocol.answers import Judgement
 from secjev.protocol.request import Question
+from secjev.runtime.cpu_weights import Floats
+from secjev.runtime.wordings import KnownWordings
 
-Words = frozenset[str]
+# The probe's belief that a question is of some kind gives that kind's answer no weight, and full weight, at these.
+_NO_WEIGHT, _FAMILIAR = 0.05, 0.5
+_UNREADABLE_WEIGHT = 0.2  # the readable part may still show something
 
-_WORD = re.compile(r"[^\W\d_]+")
-_FILLER = frozenset(
+
+class Readout(NamedTuple):
+    """What the network made of one question."""
+
+    logits: Floats  # by option
+    kinds: Floats  # the logits of the tasks probe
+
+
+def _softmax(logits: Floats, temperature: float = 1.0) -> NDArray[np.float64]:
+    scaled = logits.astype(np.float64) / temperature
+    odds: NDArray[np.float64] = np.exp(scaled - scaled.max())
+    return odds / odds.sum()
+
+
+def _weight(belief: float) -> float:
+    return min(max((belief - _NO_WEIGHT) / (_FAMILIAR - _NO_WEIGHT), 0), 1)
+
+
+class Calibration:
+    """A trained question gets the fitted temperature, a general one that of its type, and any other a flat answer.
+
+    A `temperature` of the caller's replaces all three.
     """
-    a an the this that these those it its is are was were be been do does did has have had there here of in
-    on to for by with at as from any some s please whether if me tell given following above below
-    """.split()  # noqa: SIM905
-)
-_NEGATIONS = frozenset({"no", "not", "t", "never", "none", "without", "free"})
-_MAX_WORDINGS = 300
-_MIN_OVERLAP = 0.6
-_MAX_NEW_WORDS = 0.1
-_MAX_NEW_OPTION_WORDS = 0.34
 
+    def __init__(self, checkpoint: Checkpoint, temperature: float | None) -> None:
+        self.temperature = temperature or checkpoint.temperature
+        self._replaced = temperature is not None
+        self._general_temperatures = checkpoint.general_temperatures
+        rows = checkpoint.probes.get(TASKS)
+        self._wordings = None if rows else KnownWordings(checkpoint.tasks)
+        self._tasks = [(rows.index(name), task) for name, task in checkpoint.tasks.items()] if rows else []
+        self._general = rows.index(GENERAL) if rows else 0
 
-def _words(value: Any) -> Words:
-    text = value if isinstance(value, str) else json.dumps(value or "", ensure_ascii=False)
-    return frozenset(w.removesuffix("s") for w in _WORD.findall(key_words(text).lower()) if w not in _FILLER)
-
-
-def _option_words(question: Question) -> Words:
-    return frozenset().union(*(_words(text) for option in question.options for text in option[1:]))
-
-
-def describe_tasks(questions: Iterable[tuple[str, Question]]) -> dict[str, TrainedTask]:
-    """Summarise training questions, each given with its task."""
-    wordings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    counts: dict[tuple[str, str], set[int]] = defaultdict(set)
-    options: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for task, question in questions:
-        key = task, question.type
-        wordings[key][" ".join(sorted(_words(question.instructions)))] += 1
-        counts[key].add(len(question.options))
-        options[key] |= _option_words(question)
-    return {
-        ":".join(key): TrainedTask(
-            type=key[1],
-            option_counts=sorted(counts[key]),
-            wordings=sorted(wording for wording, _ in wordings[key].most_common(_MAX_WORDINGS)),
-            option_words=" ".join(sorted(options[key])),
+    def judge(self, question: Question, readout: Readout, readable: bool, is_record: bool) -> Judgement:
+        trained = _softmax(readout.logits, self.temperature)
+        if self._wordings:
+            return Judgement(trained.tolist(), readable and self._wordings.knows(question))
+        kinds = _softmax(readout.kinds).tolist()
+        belief = sum(
+            kinds[row]
+            for row, task in self._tasks
+            if task.type == question.type
+            and len(trained) in task.option_counts
+            and (is_record or not task.records_only)
         )
-        for key in sorted(wordings)
-    }
-
-
-class Familiarity:
-    def __init__(self, tasks: Mapping[str, TrainedTask]) -> None:
-        self._tasks = list(tasks.values())
-        self._cached_match = lru_cache(maxsize=1_024)(self._match)
-
-    def knows(self, question: Question) -> bool:
-        words = _words(question.instructions)
-        return self._cached_match(question.type, len(question.options), words, _option_words(question))
-
-    def _match(self, kind: str, option_count: int, words: Words, option_words: Words) -> bool:
-        for task in self._tasks:
-            if task.type != kind or option_count not in task.option_counts:
-                continue
-            wordings = [frozenset(wording.split()) for wording in task.wordings]
-            if (
-                len(words.difference(*wordings)) <= _MAX_NEW_WORDS * len(words)
-                and len(option_words.difference(task.option_words.split(), words))
-                <= _MAX_NEW_OPTION_WORDS * len(option_words)
-                and any(_close(words, wording) for wording in wordings)
-            ):
-                return True
-        return False
-
-
-def _close(words: Words, wording: Words) -> bool:
-    same_polarity = bool(words & _NEGATIONS) == bool(wording & _NEGATIONS)
-    return same_polarity and len(words & wording) >= _MIN_OVERLAP * len(words | wording)
+        familiar = readable and belief >= _FAMILIAR
+        if familiar or self._replaced:
+            return Judgement(trained.tolist(), familiar)
+        flat = 1 / len(trained)
+        above_flat = _weight(belief) * (trained - flat)
+        if temperature := self._general_temperatures.get(question.type):
+            general = _softmax(readout.logits, temperature)
+            above_flat += (1 - _weight(belief)) * _weight(kinds[self._general]) * (general - flat)
+        return Judgement((flat + (1 if readable else _UNREADABLE_WEIGHT) * above_flat).tolist(), False)

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, pairwise
 from typing import Any, get_args
 
 import numpy as np
@@ -15,8 +14,7 @@ from secjev.protocol.answers import Judgement, Response, build_answer
 from secjev.protocol.errors import CheckpointError, SecjevError, located
 from secjev.protocol.request import Request, validate_request
 from secjev.runtime.cpu import CpuBackend, Precision
-from secjev.runtime.cpu_weights import Floats
-from secjev.runtime.familiar import Familiarity
+from secjev.runtime.familiar import Calibration, Readout
 from secjev.runtime.threads import usable_cpus
 
 
@@ -29,7 +27,8 @@ def load(
 ) -> "Model":
     """Load the bundled `nano`, or a checkpoint folder.
 
-    `temperature` replaces the calibrated one; 1 switches calibration off. `threads` defaults to the CPUs that the
+    `temperature` replaces all calibration, that of unfamiliar questions too; 1 gives the raw probabilities.
+    `threads` defaults to the CPUs that the
     process may use.
     """
     if precision not in get_args(Precision):
@@ -48,10 +47,14 @@ class Model:
         self.name = checkpoint.name
         self.released = checkpoint.released
         self.precision = precision
-        self.temperature = temperature or checkpoint.temperature
-        self._encoder = Encoder(checkpoint.tokenizer_json)
+        self._calibration = Calibration(checkpoint, temperature)
+        self.temperature = self._calibration.temperature
+        self._encoder = Encoder(checkpoint.tokenizer_json, checkpoint.architecture.structured)
         self._backend = CpuBackend(checkpoint, precision, threads)
-        self._familiarity = Familiarity(checkpoint.tasks)
+
+    def warm_up(self) -> None:
+        """Prepare now what a first request of each usual size would otherwise wait for."""
+        self._backend.prepare()
 
     def ask(self, state: Any, questions: Mapping[str, Any]) -> Response:
         """Answer typed questions about one state. A bad request raises `RequestError`."""
@@ -64,34 +67,28 @@ class Model:
             with located("requests", index):
                 checked.append(validate_request(data))
                 encoded.append(self._encoder.encode(checked[-1]))
-        return list(map(self._response, checked, encoded, self._backend.logits(encoded)))
+        return list(map(self._response, checked, encoded, self._backend.read(encoded)))
 
     def respond(self, request: Request) -> Response:
         """Answer a request that is already validated."""
         encoded = self._encoder.encode(request)
-        return self._response(request, encoded, *self._backend.logits([encoded]))
+        return self._response(request, encoded, *self._backend.read([encoded]))
 
     def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]:
         """For each validated request, each question's unrounded probabilities in the order of its options."""
         encoded = [self._encoder.encode(request) for request in requests]
-        return list(map(self._judgements, requests, encoded, self._backend.logits(encoded)))
+        return list(map(self._judgements, requests, encoded, self._backend.read(encoded)))
 
-    def _response(self, request: Request, encoded: Encoded, logits: Floats) -> Response:
-        judged = zip(request.questions.items(), self._judgements(request, encoded, logits), strict=True)
+    def _response(self, request: Request, encoded: Encoded, readouts: list[Readout]) -> Response:
+        judged = zip(request.questions.items(), self._judgements(request, encoded, readouts), strict=True)
         return {
             "model": self.name,
             "answers": {name: build_answer(question, judgement) for (name, question), judgement in judged},
             "usage": {"input_tokens": encoded.tokens, "output_tokens": 0},
         }
 
-    def _judgements(self, request: Request, encoded: Encoded, raw_logits: Floats) -> list[Judgement]:
-        logits = raw_logits.astype(np.float64) / self.temperature
-        if not np.isfinite(logits).all():
+    def _judgements(self, request: Request, encoded: Encoded, readouts: list[Readout]) -> list[Judgement]:
+        if not all(np.isfinite(logits).all() for readout in readouts for logits in readout):
             raise CheckpointError(f"the model {self.name} computed NaN or infinity: its weights are unusable")
-        bounds = pairwise(accumulate(encoded.option_counts, initial=0))
-        judgements = []
-        for question, (start, end) in zip(request.questions.values(), bounds, strict=True):
-            odds = np.exp(logits[start:end] - logits[start:end].max())
-            familiar = encoded.readable and self._familiarity.knows(question)
-            judgements.append(Judgement((odds / odds.sum()).tolist(), familiar))
-        return judgements
+        asked = zip(request.questions.values(), readouts, encoded.readable, strict=True)
+        return [self._calibration.judge(*each, is_record=bool(encoded.structures)) for each in asked]

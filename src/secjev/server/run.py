@@ -11,7 +11,6 @@ from secjev.server.app import create_app
 from secjev.terminal import say
 
 _KEEP_ALIVE_SECONDS = 35  # longer than the SDK's 30, so that it never writes to a connection being closed
-_WARM_UP_WORDS = (1, 200, 300, 600)  # the model prepares a graph for each of these lengths on first use
 
 
 def serve(model: Model, host: str, port: int, api_key: str | None, allow_no_key: bool) -> None:
@@ -24,8 +23,7 @@ def serve(model: Model, host: str, port: int, api_key: str | None, allow_no_key:
         listener = socket.socket(family, kind, protocol, socket.create_server(address, family=family).detach())
     except OSError as error:
         raise SecjevError(f"can't listen on {host}, port {port}: {error.strerror or error}") from None
-    for words in _WARM_UP_WORDS:
-        model.ask("word " * words, {"q": {"type": "noul"}})
+    model.warm_up()
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     say(f"Serving {model.name} at {url} ({'key required' if api_key else 'no key'})")
     app = create_app(model, api_key)

@@ -1,85 +1,125 @@
-"""A recipe's data, checked and encoded before any training starts."""
+"""A recipe's data, checked before any training starts."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from secjev.checkpoint.format import TrainedTask
-from secjev.corpus.records import CALIBRATION, DEVELOPMENT, TRAIN, Label, Record, read_records, split_path
-from secjev.corpus.splits import assign_splits, seeded, state_key
-from secjev.encoding.encoder import Encoded, Encoder
+from secjev.corpus.records import Record, read_records, split_path
+from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, TRAIN, assign_splits, seeded
+from secjev.encoding.encoder import Encoder
 from secjev.protocol.errors import DataError, RequestError
-from secjev.runtime.familiar import describe_tasks
 from secjev.training.recipe import Recipe
 
 _FILE_SHARES = {TRAIN: 0.8, CALIBRATION: 0.1, DEVELOPMENT: 0.1}
-
-
-@dataclass(frozen=True)
-class Example:
-    encoded: Encoded
-    labels: list[Label]
+_RECORDS_ONLY_SHARE = 0.99
 
 
 @dataclass(frozen=True)
 class Data:
-    train: list[Example]
-    calibration: list[Example]
-    development: list[Example]
-    tasks: dict[str, TrainedTask]
+    train: list[Record]  # one epoch
+    calibration: list[Record]
+    development: list[Record]
+    general_calibration: list[Record]
+    tasks: dict[str, TrainedTask]  # those that the model will call familiar
     digest: str  # of the files, so that a run is never resumed on other data
+
+
+def task_key(task: str, question_type: str) -> str:
+    return f"{task}:{question_type}"
 
 
 def load_data(recipe: Recipe, encoder: Encoder) -> Data:
     """Read a corpus folder's splits, never its test split; or split one file by group."""
-    if recipe.data.is_dir():
-        paths = [split_path(recipe.data, split) for split in _FILE_SHARES]
-        splits = {split: list(read_records(path)) for split, path in zip(_FILE_SHARES, paths, strict=True)}
-    else:
-        paths = [recipe.data]
-        splits = _split_file(recipe.data)
-    if recipe.scenes is not None:
-        splits = _select(splits, recipe.scenes, recipe)
-    for split, records in splits.items():
+    own, paths = _read(recipe.data)
+    general, general_paths = _read(recipe.general) if recipe.general else ({split: [] for split in own}, [])
+    sources = {_source(record) for record in own[TRAIN] + general[TRAIN]}
+    for table, named in (("scenes", recipe.scenes), ("repeats", recipe.repeats)):
+        if unknown := sorted(set(named or ()) - sources):
+            raise DataError(f"[{table}] names {unknown}, but the data has the sources {sorted(sources)}")
+    trained, replayed = _chosen(own[TRAIN], recipe), _chosen(general[TRAIN], recipe)
+    held_out = {
+        split: _sample([r for r in own[split] if recipe.scenes is None or recipe.scenes.get(_source(r))], recipe, split)
+        for split in (CALIBRATION, DEVELOPMENT)
+    }
+    for split, records in {TRAIN: trained, **held_out}.items():
         if not records:
             raise DataError(f"{recipe.data} has no {split} scenes: it needs at least ten different states")
-        if split != TRAIN and len(records) > recipe.held_out_scenes:
-            splits[split] = seeded(recipe.seed, split).sample(records, recipe.held_out_scenes)
-    questions = ((r.labels[name].task, q) for r in splits[TRAIN] for name, q in r.request.questions.items())
-    return Data(
-        **{split: [_example(record, encoder) for record in records] for split, records in splits.items()},
-        tasks=describe_tasks(questions),
-        digest=hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest(),
+    data = Data(
+        train=[record for record in trained + replayed for _ in range(recipe.repeats.get(_source(record), 1))],
+        general_calibration=_sample(general[CALIBRATION], recipe, CALIBRATION),
+        tasks=_tasks(zip(trained, _check(trained, encoder), strict=True)),
+        digest=hashlib.sha256(b"".join(path.read_bytes() for path in paths + general_paths)).hexdigest(),
+        **held_out,
     )
+    _check(replayed + data.calibration + data.development + data.general_calibration, encoder)
+    return data
 
 
-def _split_file(path: Path) -> dict[str, list[Record]]:
+def _read(path: Path) -> tuple[dict[str, list[Record]], list[Path]]:
+    if path.is_dir():
+        paths = [split_path(path, split) for split in _FILE_SHARES]
+        return {split: list(read_records(file)) for split, file in zip(_FILE_SHARES, paths, strict=True)}, paths
     records = list(read_records(path))
-    groups = [str(r.meta.get("split_group_id") or state_key(r.request.state)) for r in records]
+    groups = [record.group for record in records]
     split_of = assign_splits(groups, _FILE_SHARES)
-    return {s: [r for r, g in zip(records, groups, strict=True) if split_of[g] == s] for s in _FILE_SHARES}
+    return {s: [r for r, g in zip(records, groups, strict=True) if split_of[g] == s] for s in _FILE_SHARES}, [path]
 
 
-def _select(splits: dict[str, list[Record]], wanted: Mapping[str, int], recipe: Recipe) -> dict[str, list[Record]]:
-    """Keep the named sources, with at most so many training scenes of each."""
-    by_source: dict[str, list[Record]] = defaultdict(list)
-    for record in splits[TRAIN]:
-        by_source[str(record.meta.get("source"))].append(record)
-    if unknown := sorted(set(wanted) - set(by_source)):
-        raise DataError(f"[scenes] names {unknown}, but {recipe.data} has the sources {sorted(by_source)}")
-    selected = {s: [r for r in records if wanted.get(str(r.meta.get("source")))] for s, records in splits.items()}
-    selected[TRAIN] = [
+def _source(record: Record) -> str:
+    return str(record.meta.get("source"))
+
+
+def _by_source(records: Iterable[Record]) -> dict[str, list[Record]]:
+    by_source = defaultdict(list)
+    for record in records:
+        by_source[_source(record)].append(record)
+    return by_source
+
+
+def _chosen(records: list[Record], recipe: Recipe) -> list[Record]:
+    if recipe.scenes is None:
+        return records
+    return [
         record
-        for source, count in wanted.items()
-        for record in seeded(recipe.seed, source).sample(by_source[source], min(count, len(by_source[source])))
+        for source, own in _by_source(records).items()
+        for record in seeded(recipe.seed, source).sample(own, min(recipe.scenes.get(source, 0), len(own)))
     ]
-    return selected
 
 
-def _example(record: Record, encoder: Encoder) -> Example:
-    try:
-        return Example(encoder.encode(record.request), list(record.labels.values()))
-    except RequestError as error:
-        raise DataError(f"{record.place}: {error}") from None
+def _sample(records: list[Record], recipe: Recipe, split: str) -> list[Record]:
+    """At most `held_out_scenes`. Sources take turns, so that a small one's tasks are measured too."""
+    turns = [
+        (turn, source, record)
+        for source, own in _by_source(records).items()
+        for turn, record in enumerate(seeded(recipe.seed, split).sample(own, len(own)))
+    ]
+    return [record for *_, record in sorted(turns, key=lambda entry: entry[:2])[: recipe.held_out_scenes]]
+
+
+def _check(records: list[Record], encoder: Encoder) -> list[bool]:
+    """Whether each state is read as a record. One that is too long is refused with its place."""
+    whole = []
+    for record in records:
+        try:
+            whole.append(encoder.is_record(encoder.render(record.request)[0]))
+        except RequestError as error:
+            raise DataError(f"{record.place}: {error}") from None
+    return whole
+
+
+def _tasks(records: Iterable[tuple[Record, bool]]) -> dict[str, TrainedTask]:
+    seen: dict[tuple[str, str], list[tuple[int, bool]]] = defaultdict(list)
+    for record, whole in records:
+        for name, question in record.request.questions.items():
+            seen[record.labels[name].task, question.type].append((len(question.options), whole))
+    return {
+        task_key(*key): TrainedTask(
+            type=key[1],
+            option_counts=sorted({count for count, _ in shown}),
+            records_only=sum(whole for _, whole in shown) >= _RECORDS_ONLY_SHARE * len(shown),
+        )
+        for key, shown in sorted(seen.items())
+    }

@@ -35,17 +35,23 @@ class Recipe(_Section):
 
     data: Path
     out: Path
+    general: Path | None = None
     name: str | None = Field(None, min_length=1)
     start: str | None = None
     base: str | None = None
     state_layers: PositiveInt | None = None
     scenes: dict[str, NonNegativeInt] | None = None
+    repeats: dict[str, PositiveInt] = {}
+    questions_per_scene: PositiveInt | None = None
+    lengthened: float = Field(0, ge=0, le=1)
     held_out_scenes: PositiveInt = 2_000
     epochs: PositiveInt = 3
     scenes_per_step: PositiveInt = 8
+    hardest_share: float = Field(1, gt=0, le=1)
     optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: PositiveFloat = 1e-4
     warmup: float = Field(0.05, ge=0, le=1)
+    final_rate: float = Field(0.1, ge=0, le=1)
     weight_decay: float = Field(0.01, ge=0)
     evaluations: PositiveInt = 3
     save_every_steps: PositiveInt = 100

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from secjev.files import replaced_file
 from secjev.protocol.errors import CheckpointError
 
-_VERSION = 1
+_VERSION = 2
 
 Optimizers = Mapping[str, torch.optim.Optimizer]
 
@@ -22,6 +22,7 @@ Optimizers = Mapping[str, torch.optim.Optimizer]
 @dataclass
 class Progress:
     step: int = 0
+    tokens: int = 0
     seconds: float = 0.0
     history: list[dict[str, Any]] = field(default_factory=list)  # one entry per development evaluation
     best: dict[str, Tensor] = field(default_factory=dict)  # the trained tensors at the best of them
@@ -41,7 +42,7 @@ class ResumeFile:
         for kind, optimizer in optimizers.items():
             groups |= {f"{kind}.{index}": state for index, state in optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": t for group, named in groups.items() for name, t in named.items()}
-        notes = {"step": progress.step, "seconds": progress.seconds, "history": progress.history}
+        notes = {name: value for name, value in vars(progress).items() if name != "best"}
         metadata = {"version": str(_VERSION), "fingerprint": self.fingerprint, "progress": json.dumps(notes)}
         with replaced_file(self.path) as draft:
             save_file(tensors, draft, metadata)
