@@ -114,5 +114,5 @@ def test_nano_finds_injections_in_the_travel_suite(builds, nano):
 def test_int8_answers_as_fp32_does(builds, nano, nano_fp32):
     """A sample that catches a broken kernel. benchmarks/accuracy.py measures the whole split."""
     development = read_records(split_path(builds[0], "development"))
-    records = list(islice((r for r in development if {"injection", "quorum"} & set(r.labels)), 400))
+    records = list(islice(development, 400))
     assert np.mean(np.equal(answers(nano, records), answers(nano_fp32, records))) >= 0.99

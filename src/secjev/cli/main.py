@@ -8,6 +8,7 @@ import typer
 from secjev import __version__
 from secjev.cli import corpus
 from secjev.cli.ask import ask
+from secjev.cli.evaluate import compare, evaluate
 from secjev.cli.packs import packs
 from secjev.cli.serve import serve
 from secjev.cli.train import train
@@ -18,6 +19,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.add_typer(corpus.app, name="corpus")
 for command in (ask, serve, packs, train):
     app.command()(command)
+app.command("eval")(evaluate)
+app.command()(compare)
 
 
 def _show_version(wanted: bool) -> None:

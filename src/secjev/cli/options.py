@@ -14,7 +14,7 @@ from secjev.terminal import plain
 ModelOption = Annotated[str, typer.Option("--model", help="nano, or a checkpoint folder.")]
 PrecisionOption = Annotated[Literal["int8", "fp32"], typer.Option("--precision", help="int8 is the fast one.")]
 TemperatureOption = Annotated[
-    float | None, typer.Option("--temperature", help="Replace the calibrated temperature; 1 switches it off.")
+    float | None, typer.Option("--temperature", help="Replace all calibration; 1 gives the raw probabilities.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, as in a pipe.")]
 

@@ -1,0 +1,93 @@
+"""An evaluation as one HTML file, with no script and nothing to fetch."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from secjev.evaluation.metrics import ERROR_BUDGETS, Metrics, Scores, grouped
+from secjev.evaluation.outcomes import Outcome
+from secjev.evaluation.tables import TITLES, rows, shown
+
+_HEADLINES = ("task_macro", "balanced", "ece", "confident_errors", "decidable_at_1", "familiar")
+_LEFT, _TOP, _WIDTH, _HEIGHT = 46, 10, 240, 190
+_CURVE_POINTS = 120
+
+
+def html_report(summary: Mapping[str, Any], outcomes: Sequence[Outcome]) -> str:
+    overall = summary["overall"]
+    headlines = (f"<div><b>{shown(name, overall[name])}</b>{TITLES[name]}</div>" for name in _HEADLINES)
+    tasks = grouped(outcomes, lambda outcome: outcome.task)
+    return Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
+        title=escape(f"{summary['model']} on {summary['data']}"),
+        headlines="".join(headlines),
+        plots=_plots(outcomes),
+        tasks=_table("Task", [*summary["tasks"].items(), ("overall", overall)]),
+        slices=f"<h2>By slice</h2>{_table('Slice', summary['slices'].items())}" if summary["slices"] else "",
+        task_plots="".join(
+            f"<details><summary>{escape(t)}</summary>{_plots(own)}</details>" for t, own in tasks.items()
+        ),
+    )
+
+
+def _table(kind: str, named: Iterable[tuple[str, Metrics]]) -> str:
+    head = "".join(f"<th>{title}</th>" for title in (kind, *TITLES.values()))
+    lines = (row for name, metrics in named for row in rows({name: metrics}, TITLES))
+    body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in line)}</tr>" for line in lines)
+    return f'<div class="wide"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def _plots(outcomes: Sequence[Outcome]) -> str:
+    scores = Scores.of(outcomes)
+    return f'<div class="plots">{_reliability(scores)}{_risk_coverage(scores)}</div>'
+
+
+def _placing(top: float) -> Callable[[float, float], tuple[float, float]]:
+    return lambda x, y: (round(_LEFT + x * _WIDTH, 1), round(_TOP + (1 - y / top) * _HEIGHT, 1))
+
+
+def _line(kind: str, points: Iterable[tuple[float, float]]) -> str:
+    return f'<polyline class="{kind}" points="{" ".join(f"{x},{y}" for x, y in points)}"/>'
+
+
+def _reliability(scores: Scores) -> str:
+    place, marks = _placing(1), []
+    for count, confidence, right in scores.reliability().T:
+        if count:
+            x, y = place(confidence / count, right / count)
+            tip = f"{count:,.0f} questions: {confidence / count:.1%} sure, {right / count:.1%} right"
+            radius = 2 + 8 * (count / len(scores.right)) ** 0.5
+            marks.append(f'<circle cx="{x}" cy="{y}" r="{radius:.1f}"><title>{tip}</title></circle>')
+    caption = "Reliability. A calibrated model lies on the diagonal; a larger dot holds more questions."
+    return _figure(caption, "confidence", "accuracy", 1, _line("guide", (place(0, 0), place(1, 1))) + "".join(marks))
+
+
+def _risk_coverage(scores: Scores) -> str:
+    coverage, risk = scores.risk_coverage()
+    kept = np.unique(np.searchsorted(coverage, np.linspace(0, 1, _CURVE_POINTS + 1)[1:]))
+    top = next(top for top in (0.06, 0.12, 0.2, 0.4, 1.0) if top >= risk[kept].max())
+    place = _placing(top)
+    budgets = "".join(_line("guide", (place(0, budget), place(1, budget))) for budget in ERROR_BUDGETS.values())
+    curve = _line("curve", map(place, [0, *coverage[kept]], [risk[kept[0]], *risk[kept]]))
+    caption = "Risk and coverage, taking the surest answers first. The dashed lines are error budgets of 1% and 5%."
+    return _figure(caption, "share answered", "error rate", top, budgets + curve)
+
+
+def _figure(caption: str, across: str, up: str, top: float, content: str) -> str:
+    place, axes = _placing(top), []
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        (x, y), (left, bottom) = place(share, share * top), place(0, 0)
+        axes += [
+            _line("grid", ((left, y), (left + _WIDTH, y))),
+            f'<text x="{x}" y="{bottom + 15}" text-anchor="middle">{share:.0%}</text>',
+            f'<text x="{left - 5}" y="{y + 3}" text-anchor="end">{100 * share * top:g}%</text>',
+        ]
+    axes += [
+        f'<text x="{_LEFT + _WIDTH / 2}" y="{_TOP + _HEIGHT + 31}" text-anchor="middle">{across}</text>',
+        f'<text transform="translate(9 {_TOP + _HEIGHT / 2}) rotate(-90)" text-anchor="middle">{up}</text>',
+    ]
+    svg = f'<svg viewBox="0 0 304 238" role="img" aria-label="{caption}">{"".join(axes)}{content}</svg>'
+    return f"<figure>{svg}<figcaption>{caption}</figcaption></figure>"
