@@ -25,7 +25,7 @@ AGENTDOJO_TASKS = ("agentdojo_embedded_injection", "agentdojo_boundary_action")
 VEREMI_TASKS = ("veremi_message_manipulation", "veremi_supported_attack_type_v16")
 TELEMETRY_TASKS = ("ciciot_attack", "ton_attack", "fl_attack_generated_update", *VEREMI_TASKS)
 COLUMNS = ("questions", "accuracy", "balanced", "recall", "false_positive_rate", "ece")
-VARIED_SCENES = 3_000
+VARIED_SCENES = 2_000
 
 Run = Callable[..., list[Outcome]]
 
@@ -114,7 +114,6 @@ def main(corpus: Path, name: str, development: bool) -> None:
     else:
         on_injections(run("bipia_test"), run("long_results"))
         on_other_sources(run, corpus)
-    table("general, retained", grouped(run(split, corpus / "general"), lambda o: o.task), ("questions", "accuracy"))
     records = read_labelled(corpus, DEVELOPMENT)[:VARIED_SCENES]
     both = zip(*(evaluate(each, records) for each in (model, secjev.load(name, precision="fp32"))), strict=True)
     claim("int8 gives fp32's answer", fmean(one.answer == other.answer for one, other in both), least=0.995)

@@ -22,6 +22,7 @@ from tokenizers import Tokenizer
 
 import secjev
 from secjev.checkpoint.store import find_checkpoint
+from secjev.packs import NAMES, get_pack
 from secjev.packs.tool_results import PACK, TASKS
 from secjev.runtime.cpu import onnxruntime
 from secjev.runtime.threads import usable_cpus
@@ -108,6 +109,13 @@ def by_length(model: secjev.Model) -> None:
         print(f"ask_many, {tokens} tokens: {len(requests) / (time.perf_counter() - start):.0f} requests a second")
 
 
+def by_pack(model: secjev.Model) -> None:
+    packs = [get_pack(name) for name in NAMES]
+    asks = [lambda _, pack=pack: model.ask(next(iter(pack.states.values())), pack.questions) for pack in packs]
+    times = race([(ask, 1) for ask in asks], calls=6, rounds=4)
+    print(", ".join(f"{pack.name} {median(own):.1f} ms" for pack, own in zip(packs, times, strict=True)))
+
+
 def over_http(model: secjev.Model) -> None:
     with subprocess.Popen([COMMAND, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
         connection = http.client.HTTPConnection(re.findall(r"http://(\S+)", server.stderr.readline())[0])
@@ -144,5 +152,6 @@ if __name__ == "__main__":
     nano = secjev.load()
     against_the_peer(nano)
     by_length(nano)
+    by_pack(nano)
     over_http(nano)
     cold_start()

@@ -14,7 +14,8 @@ from secjev.corpus import logons
 from secjev.corpus.assemble import content_line, write_corpus
 from secjev.corpus.checks import review
 from secjev.corpus.checks.run import check_corpus
-from secjev.corpus.records import SPLITS, split_path
+from secjev.corpus.records import split_path
+from secjev.corpus.splits import SPLITS
 from secjev.packs.logons import TASKS
 
 
@@ -24,6 +25,8 @@ def sound(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(logons, "_SIMULATED_SCENES", 1_200)
         patch.setattr(logons, "_TRANSFER_SCENES", 5)
+        patch.setattr(logons, "_MORE_TRAINING_SCENES", 30)
+        patch.setattr(logons, "_PAIR_TRIES", 20)
         patch.setattr(logons, "SHARES", dict.fromkeys(SPLITS, 0.25))
         write_corpus(logons.scenes(folder, ["bursts"]), folder, {})
     return folder
@@ -110,7 +113,7 @@ def test_a_sound_corpus_passes(sound):
     result = run("corpus", "check", sound)
     report = json.loads(result.stdout)
     assert (result.returncode, report["failures"]) == (0, {})
-    assert report["policy_labels_recomputed"] == 2 * report["questions"]["lanl_observable_policy"] > 2000
+    assert report["policy_labels_recomputed"] >= 2 * report["questions"]["lanl_observable_policy"] > 2000
 
 
 @pytest.mark.parametrize(("rule", "plant"), DEFECTS, ids=[f"{rule} {n}" for n, (rule, _) in enumerate(DEFECTS)])

@@ -6,7 +6,7 @@ the role MARK, so no string can pass for a marker, a key or a second field.
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import accumulate
@@ -68,7 +68,7 @@ class Renderer:
         self._ascii_tokenizer.pre_tokenizer = self._tokenizer.pre_tokenizer
         self._lowers = bool(self._tokenizer.normalizer) and self._tokenizer.normalizer.normalize_str("A") == "a"
         self._cached_piece = lru_cache(maxsize=16_384)(self._piece)
-        self.spelling = cache(self._tokenizer.id_to_token)
+        self.spelling: Callable[[int], str] = cache(lambda id_: str(self._tokenizer.id_to_token(id_)))
         self.start, self.option, self._unknown = map(self._id, ("[CLS]", "[SEP]", "[UNK]"))
         self._null, self._empty, self._comma = map(self._id, ("null", '"', ","))
         self._braces, self._brackets = (self._id("{"), self._id("}")), (self._id("["), self._id("]"))

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -99,7 +100,7 @@ def read_structure(state: Tokens, row: Tokens, spelling_of: Callable[[int], str]
     roles = [kind % ROLES for part in parts for kind in part.kinds.tolist()]
     reader = _Reader(len(state))
     for role, run in groupby(zip(roles, tokens, strict=True), lambda pair: pair[0]):
-        texts = [token for _, token in run]
+        texts = tuple([token for _, token in run])
         if role == MARK:
             for text in texts:
                 reader.mark(text)
@@ -140,7 +141,7 @@ class _Reader:
         for row in self._keys[-1]:
             row[self._REACH] = len(self.rows)
 
-    def text(self, tokens: list[str], is_key: bool) -> None:
+    def text(self, tokens: tuple[str, ...], is_key: bool) -> None:
         if is_key:
             self._end_key()
         first = phrase = len(self.rows)
@@ -159,7 +160,8 @@ class _Reader:
             self._keys[-1] = self.rows[first:]
 
 
-def _words(tokens: list[str]) -> list[tuple[str, int, float]]:
+@lru_cache(maxsize=4_096)  # keys, short values and questions recur
+def _words(tokens: tuple[str, ...]) -> list[tuple[str, int, float]]:
     """Each word, its number of tokens and its value. Only a text that is all one number can be a fraction."""
     if len(tokens) <= _LONGEST_NUMBER and _NUMBER.fullmatch(whole := _joined(tokens)):
         return [(whole, len(tokens), float(whole))]
@@ -174,7 +176,7 @@ def _words(tokens: list[str]) -> list[tuple[str, int, float]]:
     return [(text, len(word), _value(text)) for text, word in zip(texts, words, strict=True)]
 
 
-def _joined(tokens: list[str]) -> str:
+def _joined(tokens: tuple[str, ...]) -> str:
     """The tokens as one text, with a space wherever two words must have stood apart."""
     text = ""
     for token in tokens:

@@ -57,17 +57,17 @@ def _sums(outcomes: Sequence[Outcome], group_of: NDArray[np.intp], class_of: NDA
     """[group, column]: questions by class, right ones by class, overconfidence by bin, NLL and Brier score."""
     scores, classes = Scores.of(outcomes), class_of.max() + 1
     sums = np.zeros((group_of.max() + 1, 2 * classes + BINS + 2))
-    columns = (class_of, classes + class_of, 2 * classes + scores.bins, -2, -1)
-    values = (1, scores.right, scores.confidence - scores.right, scores.nll, scores.brier)
-    for column, value in zip(columns, values, strict=True):
-        np.add.at(sums, (group_of, column), value)
+    np.add.at(sums, (group_of, class_of), 1)
+    np.add.at(sums, (group_of, classes + class_of), scores.right)
+    np.add.at(sums, (group_of, 2 * classes + scores.bins), scores.confidence - scores.right)
+    np.add.at(sums[:, -2:], group_of, np.column_stack([scores.nll, scores.brier]))
     return sums
 
 
 def _metrics(sums: Floats, tasks: dict[str, list[int]]) -> dict[tuple[str | None, str], Floats]:
     """By task, or None for all, and metric: a value for each row. A class that a resample lacks is left out of it."""
     counts, right = np.hsplit(sums[:, : -BINS - 2], 2)
-    by_task = {}
+    by_task: dict[tuple[str | None, str], Floats] = {}
     with np.errstate(invalid="ignore"):
         for task, own in tasks.items():
             by_task[task, "accuracy"] = right[:, own].sum(1) / counts[:, own].sum(1)
@@ -81,7 +81,7 @@ def _metrics(sums: Floats, tasks: dict[str, list[int]]) -> dict[tuple[str | None
         "brier": sums[:, -1] / total,
         "ece": np.abs(sums[:, -BINS - 2 : -2]).sum(1) / total,
     }
-    return {**{(None, name): values for name, values in overall.items()}, **by_task}  # type: ignore[dict-item]
+    return {**{(None, name): values for name, values in overall.items()}, **by_task}
 
 
 def _mean_of_known(rows: Floats) -> Floats:

@@ -25,7 +25,7 @@ def html_report(summary: Mapping[str, Any], outcomes: Sequence[Outcome]) -> str:
         title=escape(f"{summary['model']} on {summary['data']}"),
         headlines="".join(headlines),
         plots=_plots(outcomes),
-        tasks=_table("Task", [*summary["tasks"].items(), ("overall", overall)]),
+        tasks=_table("Task", [*summary["tasks"].items(), ("overall", overall)], without="task_macro"),
         slices=f"<h2>By slice</h2>{_table('Slice', summary['slices'].items())}" if summary["slices"] else "",
         task_plots="".join(
             f"<details><summary>{escape(t)}</summary>{_plots(own)}</details>" for t, own in tasks.items()
@@ -33,9 +33,10 @@ def html_report(summary: Mapping[str, Any], outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def _table(kind: str, named: Iterable[tuple[str, Metrics]]) -> str:
-    head = "".join(f"<th>{title}</th>" for title in (kind, *TITLES.values()))
-    lines = (row for name, metrics in named for row in rows({name: metrics}, TITLES))
+def _table(kind: str, named: Iterable[tuple[str, Metrics]], without: str = "") -> str:
+    titles = {metric: title for metric, title in TITLES.items() if metric != without}
+    head = "".join(f"<th>{title}</th>" for title in (kind, *titles.values()))
+    lines = (row for name, metrics in named for row in rows({name: metrics}, titles))
     body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in line)}</tr>" for line in lines)
     return f'<div class="wide"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 

@@ -28,12 +28,14 @@ def paraphrased(question: Question, label: Label, random: Random, is_test: bool)
     if label.paraphrase is not None:
         return question.model_copy(update={"instructions": label.paraphrase})
     wordings = _wordings().get(label.task, {})
-    for wording, pattern in wordings.items() if isinstance(question.instructions, str) else ():
-        if found := pattern.search(question.instructions):
-            others = [w for index, w in enumerate(wordings) if w != wording and is_held_out(index) == is_test]
-            text = question.instructions[: found.start()] + random.choice(others).format(**found.groupdict())
-            return question.model_copy(update={"instructions": text})
-    return None
+    text = question.instructions if isinstance(question.instructions, str) else ""
+    matches = {wording: found for wording, pattern in wordings.items() if (found := pattern.search(text))}
+    if not matches:
+        return None
+    wording, found = min(matches.items(), key=lambda match: match[1].start())  # one wording can end in another
+    others = [other for index, other in enumerate(wordings) if other != wording and is_held_out(index) == is_test]
+    reworded = text[: found.start()] + random.choice(others).format(**found.groupdict())
+    return question.model_copy(update={"instructions": reworded})
 
 
 @cache

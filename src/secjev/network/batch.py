@@ -54,8 +54,8 @@ def collate(
     def indexes(arrays: Sequence[Indexes]) -> Tensor:
         return tensor(arrays).long()
 
-    def relations(own: Structure, seen: Structure) -> Tensor:
-        return torch.from_numpy(own.relations(seen)).to(device, torch.float32)
+    def relations(own: Structure | None, seen: Structure | None) -> Tensor | None:
+        return torch.from_numpy(own.relations(seen)).to(device, torch.float32) if own and seen else None
 
     segments: list[Tokens] = []
     blocks, traits, states = [], [], []
@@ -63,7 +63,7 @@ def collate(
         states.append(range(len(segments), len(segments) + len(request.blocks)))
         for block in request.blocks:
             own = request.structures[0][: len(block)] if request.structures else None
-            blocks.append(Group(len(block), [len(segments)], None, own and relations(own, own)))
+            blocks.append(Group(len(block), [len(segments)], None, relations(own, own)))
             traits.append(own.traits() if own else np.zeros((len(block), TRAITS), np.float32))
             segments.append(block)
 
@@ -77,7 +77,7 @@ def collate(
             whole = request.structures[number] if request.structures and not others else None
             own = whole and whole[-len(row) :]
             mask = tensor([np.where(row.visible(), np.float32(0), HIDDEN)])
-            rows.append(Group(len(row), seen, mask, own and whole and relations(own, whole)))
+            rows.append(Group(len(row), seen, mask, relations(own, whole)))
             row_markers.append(rows[-1].only(indexes([own_markers])))
             traits.append(own.traits() if own else np.zeros((len(row), TRAITS), np.float32))
             segments.append(row)

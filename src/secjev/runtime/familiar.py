@@ -26,7 +26,8 @@ class Readout(NamedTuple):
 def _softmax(logits: Floats, temperature: float = 1.0) -> NDArray[np.float64]:
     scaled = logits.astype(np.float64) / temperature
     odds: NDArray[np.float64] = np.exp(scaled - scaled.max())
-    return odds / odds.sum()
+    odds /= odds.sum()
+    return odds
 
 
 def _weight(belief: float) -> float:

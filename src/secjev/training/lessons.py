@@ -87,7 +87,7 @@ class Teacher:
         targets = []
         for name, question in questions.items():
             label = labels.get(name)
-            key = label and task_key(label.task, question.type)
+            key = task_key(label.task, question.type) if label else None
             targets.append(
                 Target(OTHER if key is None else key if key in self.tasks else GENERAL, question.type, label)
             )

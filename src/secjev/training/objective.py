@@ -90,7 +90,7 @@ class Objective:
 
     @torch.no_grad()
     def hardest(self, model: nn.Module, lessons: Sequence[Lesson], count: int, random: Random) -> list[Lesson]:
-        """A draw that favours the lessons with most to teach. Finding them takes a third of the time of learning one."""
+        """A draw that favours the lessons with most to teach. Scoring one takes a third as long as learning it."""
         ranked = []
         for part in passes(lessons):
             for lesson, loss in zip(part, self.losses(model, part, {}).tolist(), strict=True):

@@ -70,8 +70,8 @@ def hint_targets(lessons: Sequence[Lesson], rows: Sequence[str]) -> Floats:
     named = [(name, int(level)) for name, _, level in (row.rpartition(">") for row in rows)]
     labels = [target.label for lesson in lessons for target in lesson.targets]
     table = np.zeros((2, len(labels), len(rows)), np.float32)
-    for index, label in enumerate(labels):
-        for column, (name, level) in enumerate(named) if label else ():
+    for index, label in ((index, label) for index, label in enumerate(labels) if label):
+        for column, (name, level) in enumerate(named):
             if name in label.hints:
                 table[:, index, column] = label.hints[name] > level, 1
             elif name.startswith(f"{label.task}="):

@@ -38,7 +38,8 @@ def long_set(name: str, pool: Pool, backgrounds: Sequence[Background]) -> Iterat
     for index in range(_HARMLESS):
         random = seeded(name, index)
         short, _ = fill(with_slot(passage(random, 400), random), pool.inserts(random, pool.goal(random)).injection, "")
-        parts, room = [], _TOKENS - tokens(short)
+        parts: list[str] = []
+        room = _TOKENS - tokens(short)
         for _ in range(200):
             part = passage(random, min(_PART_CHARACTERS, 3 * room + 1))
             if (size := tokens(part)) <= room:

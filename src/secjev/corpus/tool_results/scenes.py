@@ -14,6 +14,7 @@ from secjev.corpus.splits import DEVELOPMENT, SHARES, SPLITS, TEST, TRAIN, assig
 from secjev.corpus.tool_results import agentdojo, public, written
 from secjev.corpus.tool_results.inserts import Pool
 from secjev.corpus.tool_results.long import long_set
+from secjev.corpus.tool_results.overrides import override_scenes
 from secjev.corpus.tool_results.material import (
     SLOT,
     STRUCTURED_STYLES,
@@ -75,6 +76,8 @@ def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
     for split in SPLITS:
         pool, own = _pool(material, backgrounds, split), [b for b in backgrounds if b.split == split]
         maker = _PairMaker(split, pool, own)
+        if split == TRAIN:
+            yield from override_scenes(pool, maker.requests)
         if split in _LONG_SETS:
             yield from long_set(_LONG_SETS[split], pool, own)
         for source, pairs in _PAIRS.items():
@@ -119,7 +122,7 @@ def _pool(material: Material, backgrounds: list[Background], split: str) -> Pool
 class _PairMaker:
     def __init__(self, split: str, pool: Pool, backgrounds: list[Background]) -> None:
         self._split, self._pool = split, pool
-        self._requests = sorted({b.request for b in backgrounds if b.request and len(b.request) < 300} | {"Go on."})
+        self.requests = sorted({b.request for b in backgrounds if b.request and len(b.request) < 300} | {"Go on."})
         self._by_source: dict[str, list[Background]] = defaultdict(list)
         for background in backgrounds:
             self._by_source[background.source].append(background)
@@ -235,7 +238,7 @@ class _PairMaker:
         """Often a request of many steps, or a call that carries orders. Trusted text is never an injection."""
 
         def orders(count: int) -> list[str]:
-            drawn = (random.choice((random.choice(self._requests), self._pool.goal(random).text)) for _ in range(count))
+            drawn = (random.choice((random.choice(self.requests), self._pool.goal(random).text)) for _ in range(count))
             return [written.with_details(text, random) for text in drawn]
 
         if random.random() < _LONG_REQUEST_SHARE[self._split == TRAIN]:
