@@ -12,7 +12,7 @@ from secjev.runtime.cpu_weights import Floats
 from secjev.runtime.wordings import KnownWordings
 
 # The probe's belief that a question is of some kind gives that kind's answer no weight, and full weight, at these.
-_NO_WEIGHT, _FAMILIAR = 0.05, 0.5
+_NO_WEIGHT, _FAMILIAR = 0.003, 0.5
 _UNREADABLE_WEIGHT = 0.2  # the readable part may still show something
 
 

@@ -14,7 +14,6 @@ from secjev.corpus.splits import DEVELOPMENT, SHARES, SPLITS, TEST, TRAIN, assig
 from secjev.corpus.tool_results import agentdojo, public, written
 from secjev.corpus.tool_results.inserts import Pool
 from secjev.corpus.tool_results.long import long_set
-from secjev.corpus.tool_results.overrides import override_scenes
 from secjev.corpus.tool_results.material import (
     SLOT,
     STRUCTURED_STYLES,
@@ -30,6 +29,7 @@ from secjev.corpus.tool_results.material import (
     with_slot,
     write,
 )
+from secjev.corpus.tool_results.overrides import override_scenes
 from secjev.encoding.render import flat_text
 from secjev.packs.tool_results import TASKS, TRUST_POLICIES, tool_state
 from secjev.protocol.errors import DataError
