@@ -84,6 +84,8 @@ def test_a_version_1_checkpoint_answers_and_can_be_fine_tuned(checkpoint, tmp_pa
             start=str(tmp_path),
             precision="fp32",
             learning_rate=3e-3,
+            epochs=30,
+            evaluations=1,
         )
     )
     assert not read_checkpoint(tmp_path / "new").architecture.structured

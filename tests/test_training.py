@@ -11,10 +11,12 @@ from support import NOUL, SECJEV, run, write_lines
 import secjev
 from secjev.checkpoint.bert import import_bert
 from secjev.checkpoint.store import read_checkpoint
+from secjev.corpus.others import other_question
 from secjev.corpus.records import Label, parse_record
 from secjev.network.attention import attend
 from secjev.network.batch import Group
 from secjev.network.pointer import PointerModel
+from secjev.packs import get_pack
 from secjev.training.calibration import Prediction, balanced_by_task, fit_temperature, negative_log_likelihood
 from secjev.training.data import load_data
 from secjev.training.lessons import Teacher
@@ -244,3 +246,10 @@ def test_metrics_on_a_worked_case():
     assert balanced_by_task(predictions) == {"t": 0.5}
     assert negative_log_likelihood(predictions) == pytest.approx(-(3 * np.log(0.8) + np.log(0.2)) / 4)
     assert fit_temperature(predictions[:3]) == 1
+
+
+def test_a_tool_result_question_is_unfamiliar_only_to_a_model_without_that_pack():
+    record, asked = parse_record(next(records(1))), get_pack("tool_results").questions["injection"]
+    for trained, expected in ((["exposed"], True), (["exposed", "agentdojo_boundary_action"], False)):
+        drawn = [other_question(Random(seed), record, trained, training=True) for seed in range(500)]
+        assert (asked in drawn) == expected

@@ -1,5 +1,6 @@
 """Questions and policies that no pack has. Training shows them so that a model learns where its knowledge ends."""
 
+from collections.abc import Iterable
 from functools import cache
 from random import Random
 from typing import Any
@@ -32,13 +33,14 @@ def _pack_of() -> dict[str, str]:
     return {task.task: name for name in NAMES for task in get_pack(name).tasks.values()}
 
 
-def other_question(random: Random, record: Record, training: bool) -> dict[str, Any]:
+def other_question(random: Random, record: Record, trained: Iterable[str], training: bool) -> dict[str, Any]:
     """A question that the record's tasks don't cover: mostly one on its own subject, else one from anywhere."""
     own = next((_pack_of()[label.task] for label in record.labels.values() if label.task in _pack_of()), _ANY_PACK)
     draw = random.random()
     if draw > (0.7 if own == _ANY_PACK else 0.85):
-        # Any state can be a tool result, so a model that knows the packs may be asked about one.
-        pack = get_pack(random.choice([n for n in NAMES if n != own and (n != _TOOL_RESULTS or own == _ANY_PACK)]))
+        # Any state can be a tool result, so a model that knows that pack may be asked about one.
+        valid = {own} | ({_TOOL_RESULTS} & {_pack_of().get(task) for task in trained})
+        pack = get_pack(random.choice([name for name in NAMES if name not in valid]))
         question: dict[str, Any] = random.choice(list(pack.questions.values()))
         return question
     subject = own if draw < (0.3 if own == _ANY_PACK else 0.65) else random.choice((_ANY_PACK, *NAMES))

@@ -71,7 +71,8 @@ class Teacher:
                 others.append(question)
                 questions.pop(name, None)
         if random.random() < max(_OTHER_QUESTION_SHARE, _OTHER_QUESTIONS / self.scenes):
-            others.append(other_question(random, record, training))
+            trained = (key.rpartition(":")[0] for key in self.tasks)
+            others.append(other_question(random, record, trained, training))
         if others:
             named = {f"{OTHER} {index}": question for index, question in enumerate(others)}
             questions |= validate_request({"state": "", "questions": named}).questions
