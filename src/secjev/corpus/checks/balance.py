@@ -16,7 +16,7 @@ _POSITION_SLACK, _POSITION_DEVIATIONS = 0.05, 4
 
 
 class Balance:
-    """Class rules hold for the packs' tasks. Intermediate steps and general questions have classes of every size."""
+    """Class rules hold for the packs' tasks. General questions have classes of every size."""
 
     def __init__(self) -> None:
         self._tasks = {task.task: task for name in NAMES for task in get_pack(name).tasks.values()}
