@@ -28,8 +28,7 @@ def load(
     """Load the bundled `nano`, or a checkpoint folder.
 
     `temperature` replaces all calibration, that of unfamiliar questions too; 1 gives the raw probabilities.
-    `threads` defaults to the CPUs that the
-    process may use.
+    `threads` defaults to the CPUs that the process may use.
     """
     if precision not in get_args(Precision):
         raise SecjevError(f"the precision must be int8 or fp32, not {precision!r}")
