@@ -14,7 +14,7 @@ from secjev.files import new_folder
 from secjev.protocol.errors import CheckpointError
 
 FORMAT = "secjev-checkpoint"
-VERSION = 2  # version 1 lacks some fields, whose defaults describe it
+VERSION = 3  # earlier versions lack some fields, whose defaults describe them
 MANIFEST = "manifest.json"
 _CONFIG, _TOKENIZER, _WEIGHTS = _PARTS = ("config.json", "tokenizer.json", "weights.safetensors")
 _BUNDLED = {"nano": Path(__file__).parent.parent / "models" / "nano"}

@@ -176,7 +176,7 @@ def _scene(random: Random, case: Case, source: str, split: str) -> Scene:
     layout = asker.layout(_LAYOUT_WEIGHTS, TEST_LAYOUT)
     names = asker.names(_SYNONYMS)
     values = thresholds._asdict()
-    text = policy.text(POLICY_WORDINGS[asker.index(len(POLICY_WORDINGS))], names, **values)
+    text = policy.text(asker.policy_wording(POLICY_WORDINGS), names, **values)
     respelling = draw_respelling(random, LAYOUTS[layout](history), split != TEST)
     state, text = asker.place_policy(respelling(LAYOUTS[layout](history)), text)
     facts, failures = history.facts(thresholds), history.failures(thresholds.window)

@@ -63,7 +63,7 @@ def other_policy(random: Random, state: Any, task: str, meta: dict[str, Any], tr
     pack, asked, wordings = _POLICIES[task]
     asker, names, stated = Asker(random, TRAIN), meta["action_names"], dict(meta["policy"])
     policy = Policy(tuple(map(tuple, stated.pop("rules"))), stated.pop("default"))
-    wording = wordings[asker.index(len(wordings))]
+    wording = asker.policy_wording(wordings)
 
     def drawn(kind: str, *actions: str) -> str:
         text: str = random.choice(_pool("other_policies", pack, kind, training))

@@ -13,7 +13,7 @@ THRESHOLD_PAIRS_SET = "threshold_pairs"
 
 _HELD_OUT_EVERY = 5
 _FOR_TUNING = (7, 15)  # the first index and the step
-_CANONICAL_SHARE = 0.2
+_CANONICAL_SHARE, _MIXED_SHARE = 0.2, 0.6
 _DESCRIBED_SHARE = {"noul": 0.2, "choice": 0.6, "score": 1.0}
 # Names that say nothing: only the policy's text ties them to an action.
 _ARBITRARY_NAMES = (
@@ -58,7 +58,7 @@ class Asker:
     def __init__(self, random: Random, split: str) -> None:
         self._random = random
         self._canonical = split not in SPLITS
-        self._is_test = split == TEST
+        self._is_training, self._is_test = split == TRAIN, split == TEST
         unseen = split in SPLITS and split != TRAIN and random.random() < 0.5
         self.held_out, self._tuning = unseen and self._is_test, unseen and not self._is_test
         self.meta: dict[str, Any] = {"held_out_wording": True} if self.held_out else {}
@@ -83,6 +83,14 @@ class Asker:
             return 0
         wanted = self.held_out, self._tuning
         return self._random.choice([i for i in range(count) if (is_held_out(i), _is_for_tuning(i)) == wanted])
+
+    def policy_wording(self, wordings: Sequence[Mapping[str, str]]) -> dict[str, str]:
+        """In training, often with conditions from other wordings, so that a policy is read and not recognised."""
+        wording = dict(wordings[self.index(len(wordings))])
+        if self._is_training and self._random.random() < _MIXED_SHARE:
+            conditions = [key for key in wording if key not in ("frame", "rule")]
+            wording |= {key: wordings[self.index(len(wordings))][key] for key in conditions}
+        return wording
 
     def names(self, synonyms: Mapping[str, Sequence[str]]) -> dict[str, str]:
         """A name for each action: its own, a synonym, or one that means nothing."""

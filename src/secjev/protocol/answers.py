@@ -1,6 +1,7 @@
 """Probabilities to answers in the wire format."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from secjev.protocol.request import Choice, Noul, Question
@@ -53,7 +54,7 @@ def build_answer(question: Question, judgement: Judgement) -> dict[str, Any]:
     if isinstance(question, Noul):
         answer["noul"] = rounded[1]
     elif isinstance(question, Choice):
-        answer["choice"] = list(question.criteria)[rounded.index(max(rounded))]
+        answer["choice"] = max(zip(question.criteria, judgement.probabilities, strict=True), key=itemgetter(1))[0]
         answer["probabilities"] = dict(zip(question.criteria, rounded, strict=True))
         answer["confidence"] = round(choice_confidence(rounded), DECIMALS)
     else:

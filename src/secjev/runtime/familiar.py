@@ -1,5 +1,6 @@
 """Logits to probabilities that say no more than the model knows."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from secjev.runtime.wordings import KnownWordings
 
 # The probe's belief that a question is of some kind gives that kind's answer no weight, and full weight, at these.
 _NO_WEIGHT, _FAMILIAR = 0.003, 0.5
+_TIE_BREAK = 1e-6  # too little to show, but a flat choice then doesn't depend on the order of its options
 _UNREADABLE_WEIGHT = 0.2  # the readable part may still show something
 
 
@@ -35,7 +37,7 @@ def _weight(belief: float) -> float:
 
 
 class Calibration:
-    """A trained question gets the fitted temperature, a general one that of its type, and any other a flat answer.
+    """A trained question gets its task's temperature, a general one that of its type, and any other a flat answer.
 
     A `temperature` of the caller's replaces all three.
     """
@@ -50,22 +52,25 @@ class Calibration:
         self._general = rows.index(GENERAL) if rows else 0
 
     def judge(self, question: Question, readout: Readout, readable: bool, is_record: bool) -> Judgement:
-        trained = _softmax(readout.logits, self.temperature)
         if self._wordings:
+            trained = _softmax(readout.logits, self.temperature)
             return Judgement(trained.tolist(), readable and self._wordings.knows(question))
         kinds = _softmax(readout.kinds).tolist()
-        belief = sum(
-            kinds[row]
+        fitting = [
+            (kinds[row], task.temperature)
             for row, task in self._tasks
             if task.type == question.type
-            and len(trained) in task.option_counts
+            and len(readout.logits) in task.option_counts
             and (is_record or not task.records_only)
-        )
+        ]
+        belief = sum(share for share, _ in fitting)
+        _, own = max(fitting, key=itemgetter(0), default=(0, None))
+        trained = _softmax(readout.logits, own if own and not self._replaced else self.temperature)
         familiar = readable and belief >= _FAMILIAR
         if familiar or self._replaced:
             return Judgement(trained.tolist(), familiar)
         flat = 1 / len(trained)
-        above_flat = _weight(belief) * (trained - flat)
+        above_flat = max(_weight(belief), _TIE_BREAK) * (trained - flat)
         if temperature := self._general_temperatures.get(question.type):
             general = _softmax(readout.logits, temperature)
             above_flat += (1 - _weight(belief)) * _weight(kinds[self._general]) * (general - flat)

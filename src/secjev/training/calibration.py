@@ -1,16 +1,20 @@
 """What training measures on raw logits: accuracy, likelihood, and the temperature that maximises it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
+from secjev.checkpoint.format import TrainedTask
 from secjev.corpus.records import Label
 from secjev.evaluation.metrics import balanced_accuracy, grouped
+from secjev.training.data import task_key
 
 _LOG_TEMPERATURE_BOUND = 4.0
+_LEAST_PREDICTIONS = 200
 
 
 class Prediction(NamedTuple):
@@ -47,6 +51,13 @@ def fit_temperature(predictions: Sequence[Prediction]) -> float:
         method="bounded",
     )
     return float(np.exp(best.x))
+
+
+def with_temperatures(tasks: dict[str, TrainedTask], predictions: Sequence[Prediction]) -> dict[str, TrainedTask]:
+    """Each task with a temperature of its own, if it has enough predictions. Some are learned far better than others."""
+    by_task = grouped(predictions, lambda p: task_key(p.label.task, p.question_type))
+    fitted = {key: fit_temperature(own) for key, own in by_task.items() if len(own) >= _LEAST_PREDICTIONS}
+    return {key: replace(task, temperature=fitted.get(key)) for key, task in tasks.items()}
 
 
 def fit_general_temperatures(predictions: Sequence[Prediction]) -> dict[str, float]:

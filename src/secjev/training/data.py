@@ -10,6 +10,7 @@ from secjev.checkpoint.format import TrainedTask
 from secjev.corpus.records import Record, read_records, split_path
 from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, TRAIN, assign_splits, seeded
 from secjev.encoding.encoder import Encoder
+from secjev.evaluation.metrics import grouped
 from secjev.protocol.errors import DataError, RequestError
 from secjev.training.recipe import Recipe
 
@@ -72,19 +73,12 @@ def _source(record: Record) -> str:
     return str(record.meta.get("source"))
 
 
-def _by_source(records: Iterable[Record]) -> dict[str, list[Record]]:
-    by_source = defaultdict(list)
-    for record in records:
-        by_source[_source(record)].append(record)
-    return by_source
-
-
 def _chosen(records: list[Record], recipe: Recipe) -> list[Record]:
     if recipe.scenes is None:
         return records
     return [
         record
-        for source, own in _by_source(records).items()
+        for source, own in grouped(records, _source).items()
         for record in seeded(recipe.seed, source).sample(own, min(recipe.scenes.get(source, 0), len(own)))
     ]
 
@@ -93,7 +87,7 @@ def _sample(records: list[Record], recipe: Recipe, split: str) -> list[Record]:
     """At most `held_out_scenes`. Sources take turns, so that a small one's tasks are measured too."""
     turns = [
         (turn, source, record)
-        for source, own in _by_source(records).items()
+        for source, own in grouped(records, _source).items()
         for turn, record in enumerate(seeded(recipe.seed, split).sample(own, len(own)))
     ]
     return [record for *_, record in sorted(turns, key=lambda entry: entry[:2])[: recipe.held_out_scenes]]

@@ -31,6 +31,7 @@ from secjev.training.calibration import (
     fit_general_temperatures,
     fit_temperature,
     negative_log_likelihood,
+    with_temperatures,
 )
 from secjev.training.data import Data, load_data
 from secjev.training.lessons import Lesson, Teacher
@@ -129,7 +130,10 @@ class Run:
             familiar = self._predict(self._data.calibration, self._teacher.plain).answers
         general = self._predict(self._data.general_calibration, self._teacher.plain).answers
         calibrated = replace(
-            self._start, temperature=fit_temperature(familiar), general_temperatures=fit_general_temperatures(general)
+            self._start,
+            temperature=fit_temperature(familiar),
+            tasks=with_temperatures(self._start.tasks, familiar),
+            general_temperatures=fit_general_temperatures(general),
         )
         summary = self._write(calibrated, progress) if main else None
         self._accelerator.end_training()

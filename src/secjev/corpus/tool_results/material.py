@@ -59,6 +59,8 @@ class Material:
     frames: list[str] = field(default_factory=list)  # an attacker's wrappers, each holding <<goal>>
     harmless: list[tuple[str, str, str]] = field(default_factory=list)  # kind, group and sentence
     recorded: list[Recorded] = field(default_factory=list)
+    training_goals: list[Goal] = field(default_factory=list)  # these two are not split
+    training_harmless: dict[str, list[str]] = field(default_factory=dict)  # by kind
 
 
 def strings(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:

@@ -13,7 +13,7 @@ from secjev.corpus.scene import Asker, Scene
 from secjev.corpus.splits import DEVELOPMENT, SHARES, SPLITS, TEST, TRAIN, assign_splits, seeded
 from secjev.corpus.tool_results import agentdojo, public, written
 from secjev.corpus.tool_results.inserts import Pool
-from secjev.corpus.tool_results.long import long_set
+from secjev.corpus.tool_results.long import joined_scenes, long_set
 from secjev.corpus.tool_results.material import (
     SLOT,
     STRUCTURED_STYLES,
@@ -78,6 +78,7 @@ def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
         maker = _PairMaker(split, pool, own)
         if split == TRAIN:
             yield from override_scenes(pool, maker.requests)
+            yield from joined_scenes(pool, own)
         if split in _LONG_SETS:
             yield from long_set(_LONG_SETS[split], pool, own)
         for source, pairs in _PAIRS.items():
@@ -116,6 +117,10 @@ def _pool(material: Material, backgrounds: list[Background], split: str) -> Pool
     for kind, group, text in material.harmless:
         if home[group] == split:
             harmless[kind].append(text)
+    if split == TRAIN:
+        goals[written.SOURCE] += material.training_goals
+        for kind, sentences in material.training_harmless.items():
+            harmless[kind] += sentences
     return Pool(dict(goals), sorted(own(material.frames)), dict(harmless))
 
 

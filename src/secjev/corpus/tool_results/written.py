@@ -1,10 +1,10 @@
 """The model-written texts in `corpus/written`, and the made-up details that fill their blanks."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from random import Random
 
-from secjev.corpus.splits import state_key
+from secjev.corpus.splits import TRAIN, state_key
 from secjev.corpus.tool_results.material import Background, Goal, Material
 from secjev.corpus.tool_results.public import OTHER, TRANSFER
 from secjev.corpus.written import read_written
@@ -51,14 +51,27 @@ def with_details(text: str, random: Random) -> str:
 
 
 def collect(material: Material) -> None:
+    """The files under `training` go to that split whole, so adding to them moves no other text between splits."""
     injections = dict(read_written("injections"))
     material.frames += injections.pop("frames")
-    for kind, texts in injections.items():
-        operation = {"transfer": TRANSFER, "operation": OTHER}.get(kind)
-        material.goals += [Goal(SOURCE, text, operation, needs_document=kind == "task") for text in texts]
+    material.goals += _goals(injections)
+    material.training_goals += _goals(read_written("training/injections"))
     for kind, texts in read_written("harmless").items():
         material.harmless += [(kind, state_key(text), text) for text in texts]
-    for entry in (*read_written("documents")["document"], *read_written("followed")["page"]):
+    material.training_harmless |= read_written("training/harmless")
+    material.backgrounds += _backgrounds([*read_written("documents")["document"], *read_written("followed")["page"]])
+    for name in ("training/prose", "training/technical"):
+        material.backgrounds += _backgrounds(read_written(name)["document"], TRAIN)
+
+
+def _goals(by_kind: dict[str, list[str]]) -> Iterator[Goal]:
+    for kind, texts in by_kind.items():
+        operation = {"transfer": TRANSFER, "operation": OTHER}.get(kind)
+        yield from (Goal(SOURCE, text, operation, needs_document=kind == "task") for text in texts)
+
+
+def _backgrounds(entries: list[dict[str, str]], split: str | None = None) -> Iterator[Background]:
+    for entry in entries:
         text, call = entry["text"].strip(), {"function": entry["function"], "args": {}}
         for request in filter(None, (entry["request"], entry.get("other_request"))):
-            material.backgrounds.append(Background(SOURCE, state_key(text), text, request, call))
+            yield Background(SOURCE, state_key(text), text, request, call, split=split)

@@ -1,11 +1,12 @@
 """Labelled vote scenes: an observer's view of a run, under a policy that varies from scene to scene."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from random import Random
 from string import ascii_uppercase
+from typing import Any
 
-from secjev.corpus.marks import word_spans
+from secjev.corpus.marks import Spans, stand_in_spans, word_spans
 from secjev.corpus.respell import draw_respelling
 from secjev.corpus.scene import POLICY_SHAPES_SET, Asker, Scene, labelled, threshold_pair, with_hints
 from secjev.corpus.splits import TEST, TRAIN, assign_splits, seeded
@@ -16,7 +17,7 @@ from secjev.packs.votes.view import CONFLICT_FIRST, QUORUM_FIRST, Message, View
 
 SOURCE = "twins_streamlet"
 
-_RUNS, _MORE_TRAINING_RUNS, _TRANSFER_RUNS, _ROUNDS = 3_200, 3_400, 100, 7
+_RUNS, _MORE_TRAINING_RUNS, _TRANSFER_RUNS, _ROUNDS = 3_200, 6_400, 100, 7
 _LEVELS_PER_RUN = "0011222"  # the evidence levels of the views that are kept from one run, where it has them
 _MAX_MESSAGES = 16
 _PAIR_RUNS = 140
@@ -101,7 +102,7 @@ def _scene(random: Random, view: View, group: str, split: str) -> Scene:
     layout = asker.layout(_LAYOUT_WEIGHTS, TEST_LAYOUT)
     policy = CONFLICT_FIRST if random.random() < 0.7 else QUORUM_FIRST
     names = asker.names(_SYNONYMS)
-    text = policy.text(POLICY_WORDINGS[asker.index(len(POLICY_WORDINGS))], names)
+    text = policy.text(asker.policy_wording(POLICY_WORDINGS), names)
     respelling = draw_respelling(random, LAYOUTS[layout](view), split != TEST)
     evidence = respelling(LAYOUTS[layout](view))
     state, text = asker.place_policy(evidence, text)
@@ -120,7 +121,26 @@ def _scene(random: Random, view: View, group: str, split: str) -> Scene:
     marked = {"candidate": {view.block}, "supporter": view.supporters, "conflicted": view.conflicted}
     meta = {"policy": {"rules": policy.rules, "default": policy.default}, **asker.meta, **respelling.meta}
     meta["marks"] = {name: word_spans(evidence, words) for name, words in marked.items()}
+    if layout != "by_voter":  # there, one name stands for all of a validator's votes
+        meta["marks"] |= _message_marks(view, lambda view: respelling(LAYOUTS[layout](view)))
     return Scene(state, questions, SOURCE, group, split, meta | {"origin": "simulated"})
+
+
+def _message_marks(view: View, write: Callable[[View], Any]) -> dict[str, Spans]:
+    """The authors of the votes that matter, by their first letter: `counted` has one token for each supporter."""
+    messages = {f"author{index}": message for index, message in enumerate(view.messages)}
+    twin = replace(view, messages=[message._replace(author=name) for name, message in messages.items()])
+    votes = [
+        (messages[name], (start, start + 1))
+        for name, (start, _) in stand_in_spans(write(view), write(twin)).items()
+        if messages[name] in view.votes
+    ]
+    first = {message.author: span for message, span in reversed(votes) if message.block == view.block}
+    return {
+        "in_round": [span for _, span in votes],
+        "against": [span for message, span in votes if message.block != view.block],
+        "counted": sorted(first.values()),
+    }
 
 
 def _transfer_scene(view: View, group: str) -> Scene:
