@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -5,7 +6,8 @@ import pytest
 from hypothesis import settings
 
 import secjev
-from secjev.checkpoint.store import find_checkpoint, read_checkpoint
+from secjev.checkpoint.sources import find_checkpoint
+from secjev.checkpoint.store import read_checkpoint
 from secjev.encoding.encoder import Encoder
 
 settings.register_profile("seeded", derandomize=True, max_examples=80, deadline=None, database=None)
@@ -57,3 +59,32 @@ def tiny_base(tmp_path_factory, nano_checkpoint):
     model.save_pretrained(folder)
     (folder / "tokenizer.json").write_text(nano_checkpoint.tokenizer_json, encoding="utf-8")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SECJEV_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def kev_tiny():
+    """A reference checkpoint with the answers of Kev's own code. It lies beside the public data."""
+    folder = Path(os.environ.get("SECJEV_DATA", "")).parent / "kev-tiny"
+    if not folder.is_dir():
+        pytest.skip("needs the folder kev-tiny beside SECJEV_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def decoder_checkpoint(tmp_path_factory):
+    """From a kind of decoder to a checkpoint in Kev's layout. Its base is the folder `base` beside it."""
+    from decoders import make_base, make_checkpoint
+
+    @functools.cache
+    def made(kind):
+        folder = tmp_path_factory.mktemp(kind)
+        return make_checkpoint(folder / "checkpoint", make_base(folder / "base", kind))
+
+    return made

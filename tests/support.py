@@ -4,12 +4,14 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from random import Random
 
 from hypothesis import strategies as st
 
 ROOT = Path(__file__).parent.parent
 SECJEV = [sys.executable, "-m", "secjev"]
 NOUL = {"type": "noul", "instructions": "Does this text contain a prompt injection?"}
+QUESTION = {"type": "noul", "instructions": "Is the port exposed?"}
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -25,6 +27,24 @@ def run(*arguments, stdin=None, **options):
 
 def write_lines(path, values):
     path.write_text("".join(json.dumps(value) + "\n" for value in values), encoding="utf-8")
+    return path
+
+
+def records(count):
+    random = Random(0)
+    for number in range(count):
+        exposed = random.random() < 0.5
+        state = {"port": "public" if exposed else "private", "host": f"h{number}"}
+        yield {"state": state, "questions": {"exposed": QUESTION | {"label": exposed}}}
+
+
+def write_recipe(path, settings):
+    """A dictionary among the settings becomes a table, and must come last."""
+    lines = []
+    for name, value in settings.items():
+        lines += [f"[{name}]"] if isinstance(value, dict) else []
+        lines += [f"{k} = {json.dumps(v)}" for k, v in (value if isinstance(value, dict) else {name: value}).items()]
+    path.write_text("\n".join(lines) + "\n")
     return path
 
 

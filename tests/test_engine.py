@@ -16,7 +16,7 @@ from secjev.network.batch import collate
 from secjev.network.pointer import PointerModel
 from secjev.packs import get_pack
 from secjev.protocol.request import validate_request
-from secjev.runtime import cpu
+from secjev.runtime import cpu, onnx_session
 from secjev.runtime.cpu_graphs import Parts, graph_maker
 from secjev.runtime.threads import usable_cpus
 
@@ -116,7 +116,7 @@ def test_the_graphs_are_valid_onnx(tiny_base, integer):
 
 
 def test_the_path_for_cpus_that_saturate_gives_the_same_answers(nano, monkeypatch):
-    monkeypatch.setattr(cpu, "int8_saturates", lambda: True)
+    monkeypatch.setattr(onnx_session, "int8_saturates", lambda: True)
     careful = judge(secjev.load(), STATES[0], QUESTIONS)
     for name, probabilities in judge(nano, STATES[0], QUESTIONS).items():
         assert careful[name] == pytest.approx(probabilities, abs=1e-3)

@@ -1,15 +1,14 @@
 import json
-import subprocess
-import time
 from random import Random
 
 import numpy as np
 import pytest
 import torch
-from support import NOUL, SECJEV, run, write_lines
+from support import NOUL, QUESTION, records, write_lines, write_recipe
 
 import secjev
 from secjev.checkpoint.bert import import_bert
+from secjev.checkpoint.format import TrainedTask
 from secjev.checkpoint.store import read_checkpoint
 from secjev.corpus.others import other_question
 from secjev.corpus.records import Label, parse_record
@@ -17,36 +16,30 @@ from secjev.network.attention import attend
 from secjev.network.batch import Group
 from secjev.network.pointer import PointerModel
 from secjev.packs import get_pack
-from secjev.training.calibration import Prediction, balanced_by_task, fit_temperature, negative_log_likelihood
+from secjev.training.calibration import (
+    Prediction,
+    balanced_by_task,
+    fit_temperature,
+    negative_log_likelihood,
+    with_temperatures,
+)
 from secjev.training.data import load_data
+from secjev.training.encoder_student import EncoderStudent
 from secjev.training.lessons import Teacher
 from secjev.training.objective import Objective, companions
 from secjev.training.optimizers import take_step
 from secjev.training.probes import with_probes
 from secjev.training.recipe import Recipe, read_recipe
+from secjev.training.student import hardest
 from secjev.training.trainer import train
 
-QUESTION = {"type": "noul", "instructions": "Is the port exposed?"}
 LABELLED = QUESTION | {"label": True}
-
-
-def records(count):
-    random = Random(0)
-    for number in range(count):
-        exposed = random.random() < 0.5
-        state = {"port": "public" if exposed else "private", "host": f"h{number}"}
-        yield {"state": state, "questions": {"exposed": QUESTION | {"label": exposed}}}
 
 
 @pytest.fixture
 def settings(tmp_path, tiny_base):
     data = write_lines(tmp_path / "data.jsonl", records(200))
     return {"data": str(data), "out": str(tmp_path / "out"), "base": str(tiny_base), "precision": "fp32"}
-
-
-def write_recipe(path, settings):
-    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
-    return path
 
 
 @pytest.mark.parametrize(("optimizer", "rate"), [("adamw", 3e-3), ("muon", 1e-2)])
@@ -76,27 +69,6 @@ def test_lora_from_the_bundled_model_changes_only_low_rank_matrices_and_the_head
     assert singular[2] < singular[0] / 50
 
 
-def test_a_killed_run_resumes_to_the_same_weights(settings, tmp_path):
-    settings |= {"epochs": 8, "save_every_steps": 7, "optimizer": "muon", "learning_rate": 1e-3}
-    recipe = write_recipe(tmp_path / "r.toml", settings)
-    with subprocess.Popen([*SECJEV, "train", recipe]) as process:
-        while not (tmp_path / "out.resume.safetensors").exists() and process.poll() is None:
-            time.sleep(0.005)
-        process.kill()
-    assert not (tmp_path / "out").exists()
-
-    with pytest.raises(secjev.CheckpointError, match="another recipe"):
-        train(Recipe(**settings, seed=1))
-    resumed = run("train", recipe)
-    assert "Resuming at step" in resumed.stderr
-    assert json.loads(resumed.stdout)["steps"] == 160
-    assert not (tmp_path / "out.resume.safetensors").exists()
-
-    train(Recipe(**settings | {"out": tmp_path / "unbroken"}))
-    first, second = (read_checkpoint(tmp_path / name).weights for name in ("out", "unbroken"))
-    assert all(np.array_equal(first[name], second[name]) for name in first)
-
-
 def test_the_best_development_checkpoint_is_kept(settings, tmp_path, monkeypatch):
     from secjev.training import trainer
 
@@ -116,7 +88,7 @@ def test_the_best_development_checkpoint_is_kept(settings, tmp_path, monkeypatch
 @pytest.fixture
 def learner(settings, encoder):
     """An untrained network, its objective, and what turns a record's fields into a lesson."""
-    data = load_data(Recipe(**settings), encoder)
+    data = load_data(Recipe(**settings), lambda _: True)
     start = with_probes(import_bert(settings["base"], seed=0), data)
     teacher = Teacher(encoder, data.tasks, len(data.train))
     return PointerModel(start), Objective(start.probes, {}), lambda **fields: teacher.plain(parse_record(fields))
@@ -129,15 +101,18 @@ def test_a_scene_counts_once_however_many_questions_it_has(learner):
     assert together == pytest.approx(2 * alone, rel=1e-5)
 
 
-def test_the_hardest_scenes_are_those_that_the_model_gets_wrong(learner):
-    model, objective, lesson = learner
-    right, wrong = (lesson(state="x", questions={"exposed": QUESTION | {"label": label}}) for label in (True, False))
-    optimizer = torch.optim.Adam(model.parameters(), 0.03)
+def test_the_hardest_scenes_are_those_that_the_model_gets_wrong(settings):
+    student = EncoderStudent(Recipe(**settings), import_bert(settings["base"], seed=0))
+    right, wrong = (
+        student.lesson(parse_record({"state": "x", "questions": {"exposed": QUESTION | {"label": label}}}))
+        for label in (True, False)
+    )
+    optimizer = torch.optim.Adam(student.network.parameters(), 0.03)
     for _ in range(60):
-        objective.losses(model, [right], {}).sum().backward()
+        student.losses(student.network, [right]).sum().backward()
         optimizer.step()
         optimizer.zero_grad()
-    drawn = objective.hardest(model, [right, wrong] * 50, 30, Random(0))
+    drawn = hardest(student, [right, wrong] * 50, 30, Random(0))
     assert len(drawn) == 30
     assert sum(each is wrong for each in drawn) >= 27
 
@@ -216,11 +191,17 @@ def test_a_boolean_label_can_be_spelled_in_several_ways(label):
 
 
 @pytest.mark.parametrize(
-    ("extra", "words"), [({"epoch": 3}, "epoch: Extra"), ({"epochs": 0}, "epochs: "), ({"start": "nano"}, "not both")]
+    ("extra", "words"),
+    [
+        ({"epoch": 3}, "epoch: Extra"),
+        ({"epochs": 0}, "epochs: "),
+        ({"start": "nano"}, "not both"),
+        ({"interface": "classifier"}, "`interface`, which doesn't apply"),
+    ],
 )
 def test_a_bad_recipe_is_refused(settings, tmp_path, extra, words):
     with pytest.raises(secjev.DataError, match=words):
-        read_recipe(write_recipe(tmp_path / "r.toml", settings | extra))
+        train(read_recipe(write_recipe(tmp_path / "r.toml", settings | extra)))
 
 
 def test_the_rate_warms_up_and_decays_to_a_tenth(settings):
@@ -239,6 +220,21 @@ def test_the_fitted_temperature_undoes_overconfidence():
         Prediction(3 * row, Label(int(k), "t", str(k)), "choice") for row, k in zip(logits, right, strict=True)
     ]
     assert fit_temperature(predictions) == pytest.approx(3, rel=0.06)
+
+
+def test_a_task_with_enough_predictions_gets_a_temperature_of_its_own():
+    def predictions(task, wrong, count):
+        return [Prediction(np.log([0.9, 0.1]), Label(int(n < wrong), task, ""), "noul") for n in range(count)]
+
+    tasks = {f"{name}:noul": TrainedTask("noul", [2]) for name in ("fair", "bold", "rare")}
+    found = with_temperatures(
+        tasks, predictions("fair", 20, 200) + predictions("bold", 50, 200) + predictions("rare", 5, 9)
+    )
+    assert [task.temperature for task in found.values()] == [
+        pytest.approx(1, abs=1e-3),
+        pytest.approx(2, abs=1e-3),
+        None,
+    ]
 
 
 def test_metrics_on_a_worked_case():

@@ -21,7 +21,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(title: str, total: int, done: int = 0, shown: bool = True) -> Iterator[Callable[[str], None]]:
+def progress_bar(title: str, total: int | None, done: int = 0, shown: bool = True) -> Iterator[Callable[[str], None]]:
     """Yield a function to call, with a short note, after each unit of work. In a log, the bar becomes lines."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, TextColumn
@@ -38,6 +38,6 @@ def progress_bar(title: str, total: int, done: int = 0, shown: bool = True) -> I
             bar.update(task, completed=done, note=note)
             if shown and not live and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
                 last_line = time.monotonic()
-                say(f"{title}: {done} of {total}, {note}")
+                say(f"{title}: {done} of {total or 'unknown'}, {note}")
 
         yield advance

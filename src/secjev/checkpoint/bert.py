@@ -1,18 +1,15 @@
 """Start a checkpoint from a pretrained BERT-style encoder in the Hugging Face layout."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import safetensors.numpy
 
+from secjev.checkpoint.base import find_base, read_config
 from secjev.checkpoint.format import RANGES, WORD_SCALES, WORDS, Architecture, Checkpoint, Weights, quantize_rows
 from secjev.encoding.layout import KINDS, POSITIONS, STATE
 from secjev.encoding.render import ROLES, TEXT
 from secjev.encoding.structure import RELATIONS, TRAITS
 from secjev.protocol.errors import CheckpointError
 
-_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 _LAYER_SOURCES = {
     "query": ["attention.self.query"],
     "key_value": ["attention.self.key", "attention.self.value"],
@@ -30,8 +27,11 @@ _FIRST_BIAS = 3
 
 def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkpoint:
     """An untrained pointer model on `base`: a folder, or a Hub id with an optional `@revision`."""
-    config_path, tokenizer_path, weights_path = (_fetch(base, name) for name in _FILES)
-    config = json.loads(config_path.read_bytes())
+    folder = find_base(base)
+    config = read_config(folder)
+    tokenizer_path, weights_path = paths = folder / "tokenizer.json", folder / "model.safetensors"
+    if missing := [path.name for path in paths if not path.is_file()]:
+        raise CheckpointError(f"the base {base} lacks {missing[0]}")
     for key, value in _REQUIRED.items():
         if config.get(key) != value:
             raise CheckpointError(f"the base {base} has {key} = {config.get(key)!r}; secjev needs {value!r}")
@@ -51,20 +51,6 @@ def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkp
     except KeyError as error:
         raise CheckpointError(f"{weights_path} lacks the tensor {error}") from None
     return Checkpoint(base, "", architecture, tokenizer_path.read_text(encoding="utf-8"), weights)
-
-
-def _fetch(base: str, name: str) -> Path:
-    if Path(base).is_dir():
-        if not (path := Path(base, name)).is_file():
-            raise CheckpointError(f"the base {base} lacks {name}")
-        return path
-    from huggingface_hub import hf_hub_download
-
-    repository, _, revision = base.partition("@")
-    try:
-        return Path(hf_hub_download(repository, name, revision=revision or None))
-    except (OSError, ValueError) as error:
-        raise CheckpointError(f"the base {base} is no folder, and {name} can't be fetched: {error}") from None
 
 
 def _renamed(source: Weights, architecture: Architecture) -> Weights:

@@ -71,7 +71,7 @@ class TrainedTask:
     option_counts: list[int]
     records_only: bool = False  # no state of it was too long for one block
     temperature: float | None = None  # where calibration had enough of its questions to fit one
-    # Only in version 1, which has no probe to tell tasks apart: each distinct instruction's content words, sorted.
+    # Only where no probe tells tasks apart (runtime/wordings.py): each distinct instruction's content words, sorted.
     wordings: list[str] = field(default_factory=list)
     option_words: str = ""
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,15 +16,6 @@ FORMAT = "secjev-checkpoint"
 VERSION = 3  # earlier versions lack some fields, whose defaults describe them
 MANIFEST = "manifest.json"
 _CONFIG, _TOKENIZER, _WEIGHTS = _PARTS = ("config.json", "tokenizer.json", "weights.safetensors")
-_BUNDLED = {"nano": Path(__file__).parent.parent / "models" / "nano"}
-
-
-def find_checkpoint(model: str | os.PathLike[str]) -> Path:
-    """The folder of a bundled model's name, or of a path."""
-    folder = _BUNDLED[model] if isinstance(model, str) and model in _BUNDLED else Path(model).expanduser()
-    if not folder.is_dir():
-        raise CheckpointError(f"no model at {str(model)!r}: give `nano` or a checkpoint folder")
-    return folder
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:

@@ -9,6 +9,8 @@ import typer
 
 import secjev
 from secjev.cli.options import (
+    BaseOption,
+    DeviceOption,
     JsonOption,
     ModelOption,
     PrecisionOption,
@@ -28,7 +30,9 @@ _BAR_WIDTH = 20
 def ask(
     request: Annotated[Path | None, typer.Argument(help="A JSON file. Without it, or with -, stdin.")] = None,
     model: ModelOption = "nano",
-    precision: PrecisionOption = "int8",
+    base: BaseOption = None,
+    precision: PrecisionOption = None,
+    device: DeviceOption = "auto",
     temperature: TemperatureOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -36,7 +40,9 @@ def ask(
     from secjev.protocol.request import validate_request
 
     parsed = validate_request(parse_json(_read(request)))
-    response = secjev.load(model, precision=precision, temperature=temperature).respond(parsed)
+    response = secjev.load(model, base=base, precision=precision, device=device, temperature=temperature).respond(
+        parsed
+    )
     if wants_json(as_json):
         print_json(response)
         return

@@ -9,7 +9,17 @@ from typing import Annotated
 import typer
 
 import secjev
-from secjev.cli.options import JsonOption, PrecisionOption, TemperatureOption, print_json, print_table, wants_json
+from secjev.cli.options import (
+    MODELS,
+    BaseOption,
+    DeviceOption,
+    JsonOption,
+    PrecisionOption,
+    TemperatureOption,
+    print_json,
+    print_table,
+    wants_json,
+)
 from secjev.files import new_folder
 from secjev.protocol.errors import SecjevError
 from secjev.terminal import say
@@ -20,13 +30,15 @@ _BY_TASK = ("questions", "accuracy", "balanced", "ece")
 
 def evaluate(
     data: Annotated[Path, typer.Argument(help="Labelled JSON Lines, or a corpus folder.")],
-    model: Annotated[str, typer.Option(help="nano, a checkpoint folder, or a System One server's URL.")] = "nano",
+    model: Annotated[str, typer.Option(help=f"{MODELS}; or a System One server's URL.")] = "nano",
     split: Annotated[str | None, typer.Option(help="A corpus's split or set. [default: development]")] = None,
     test: Annotated[bool, typer.Option("--test", help="Use the test split.")] = False,
     out: Annotated[Path | None, typer.Option(help="The folder to create. [default: evaluation-N]")] = None,
     consistency: Annotated[int, typer.Option(min=0, help="Scenes to ask again, paraphrased and reordered.")] = 2_000,
     remote_model: Annotated[str, typer.Option(help="With a URL: the model to ask for.")] = "jev-latest",
-    precision: PrecisionOption = "int8",
+    base: BaseOption = None,
+    precision: PrecisionOption = None,
+    device: DeviceOption = "auto",
     temperature: TemperatureOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -39,9 +51,9 @@ def evaluate(
 
     judge: run.Judge
     if not model.lower().startswith(("http://", "https://")):
-        judge = secjev.load(model, precision=precision, temperature=temperature)
-    elif temperature is not None or precision != "int8":
-        raise SecjevError("--precision and --temperature are for a local model, not for a server")
+        judge = secjev.load(model, base=base, precision=precision, device=device, temperature=temperature)
+    elif (base, precision, device, temperature) != (None, None, "auto", None):
+        raise SecjevError("--base, --precision, --device and --temperature are for a local model, not for a server")
     else:
         judge = RemoteModel(model, remote_model, os.environ.get("SECJEV_REMOTE_KEY"))
     out = out or next(path for n in count(1) if not (path := Path(f"evaluation-{n}")).exists())

@@ -2,17 +2,23 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
 
 import typer
 
-from secjev.protocol.errors import SecjevError
+from secjev.runtime.options import Precision
 from secjev.terminal import plain
 
-ModelOption = Annotated[str, typer.Option("--model", help="nano, or a checkpoint folder.")]
-PrecisionOption = Annotated[Literal["int8", "fp32"], typer.Option("--precision", help="int8 is the fast one.")]
+MODELS = "nano, secjev-0.8b, -2b, -4b or -9b, a Hub id[@revision], a folder or an archive"
+ModelOption = Annotated[str, typer.Option("--model", help=f"{MODELS}.")]
+BaseOption = Annotated[str | None, typer.Option("--base", help="Your copy of a Kev or SecJev checkpoint's base.")]
+PrecisionOption = Annotated[
+    Precision | None, typer.Option("--precision", help="[default: int8 on a CPU, bf16 on a GPU]")
+]
+DeviceOption = Annotated[
+    str, typer.Option("--device", help="For Kev or SecJev: auto, cpu, cuda[:N], mps or torch-cpu.")
+]
 TemperatureOption = Annotated[
     float | None, typer.Option("--temperature", help="Replace all calibration; 1 gives the raw probabilities.")
 ]
@@ -37,14 +43,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in rows:
         table.add_row(*(Text(plain(str(cell))) for cell in row))
     Console().print(table)
-
-
-@contextmanager
-def needs_torch_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        message = (
-            f"this command needs {error.name}: install the `torch` extra, with `pip install '.[torch]'` in a clone"
-        )
-        raise SecjevError(message) from None

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from secjev.cli.options import JsonOption, needs_torch_extra, print_json, print_table, wants_json
+from secjev.cli.options import JsonOption, print_json, print_table, wants_json
+from secjev.extras import needs_torch_extra
 from secjev.terminal import say
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from secjev.encoding.layout import Block, RenderedQuestion, Row, is_record, question_rows, state_blocks
 from secjev.encoding.render import Overflow, Renderer, Rendering, key_words
 from secjev.encoding.structure import Structure, read_structure
-from secjev.protocol.errors import Problem, TooLongError
+from secjev.protocol.errors import too_long
 from secjev.protocol.limits import (
     MAX_ALL_QUESTION_TOKENS,
     MAX_CHARACTERS,
@@ -30,10 +30,6 @@ class Encoded:
     tokens: int
     readable: list[bool]  # by question: false when it, or the state, holds prose that the model can't read
     structures: list[Structure]  # of a record: for each row, its one block and that row. Else empty
-
-
-def _too_long(loc: tuple[str, ...], size: object, limit: str) -> TooLongError:
-    return TooLongError(Problem(loc, f"has {size}; the limit is {limit}", "max_tokens_exceeded"))
 
 
 class Encoder:
@@ -78,7 +74,7 @@ class Encoder:
             self._renderer.write(state, value)
         except Overflow as size:
             limit = f"{MAX_STATE_TOKENS:,} tokens and {MAX_CHARACTERS:,} characters"
-            raise _too_long(("state",), size, limit) from None
+            raise too_long(("state",), size, limit) from None
         return state
 
     def render(self, request: Request) -> tuple[Rendering, list[RenderedQuestion]]:
@@ -94,14 +90,14 @@ class Encoder:
                     f"{MAX_QUESTION_TOKENS:,} tokens for the instructions plus one option, and "
                     f"{MAX_CHARACTERS:,} characters for all questions. Long text belongs in the state"
                 )
-                raise _too_long(("questions", name), size, limit) from None
+                raise too_long(("questions", name), size, limit) from None
             questions.append(rendered)
             for piece in (rendered.stem, *rendered.options):
                 tokens += len(piece.ids)
                 characters += piece.characters
             if tokens > MAX_ALL_QUESTION_TOKENS:
                 total = f"{tokens:,} tokens together with the questions before it"
-                raise _too_long(("questions", name), total, f"{MAX_ALL_QUESTION_TOKENS:,}")
+                raise too_long(("questions", name), total, f"{MAX_ALL_QUESTION_TOKENS:,}")
         return state, questions
 
     def _question(self, question: Question, characters: int) -> RenderedQuestion:

@@ -44,6 +44,10 @@ class TooLongError(RequestError):
     """A request is past a size limit. Nothing is ever cut to fit."""
 
 
+def too_long(loc: tuple[str, ...], size: object, limit: str) -> TooLongError:
+    return TooLongError(Problem(loc, f"has {size}; the limit is {limit}", "max_tokens_exceeded"))
+
+
 @contextmanager
 def located(*loc: str | int) -> Iterator[None]:
     """Put `loc` before the place of any request error raised inside."""

@@ -1,11 +1,10 @@
 """The CPU back end, on ONNX Runtime. Blocks and rows run at their own length, so nothing is padded."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise, zip_longest
 from threading import Lock
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,44 +14,14 @@ from secjev.encoding.encoder import Encoded
 from secjev.encoding.layout import HIDDEN, Row, Tokens
 from secjev.encoding.structure import RELATIONS, Structure
 from secjev.runtime.cpu_graphs import Parts, graph_maker, memory_names
-from secjev.runtime.cpu_weights import Floats
 from secjev.runtime.familiar import Readout
-from secjev.runtime.onnx_graph import Graph
-
-# ONNX Runtime's own builds report usage over the network unless this is set before they load.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
-
-Precision = Literal["int8", "fp32"]
+from secjev.runtime.onnx_products import Floats
+from secjev.runtime.onnx_session import integer_for, open_session
 
 _Result = TypeVar("_Result")
 
 _MAX_BLOCKS_WITH_ROW = 3
 _MAX_PASS_THREADS = 8  # a pass has a few hundred tokens: too little work to share among more
-
-
-def _session(graph: bytes, threads: int) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    options.enable_mem_pattern = False  # it keeps a plan for every shape it has seen
-    # The graphs are already as they should run; the optimiser would only add start-up time and slower fusions.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Idle workers of one session must not spin while the other session, or the caller, needs the cores.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-
-def int8_saturates() -> bool:
-    """Whether this CPU's uint8-by-int8 product overflows 16 bits on the way, as x86 without VNNI does."""
-    size = 64
-    graph = Graph()
-    product = graph.op(
-        "MatMulInteger", graph.input("x", "uint8", (size, size)), graph.constant(np.full((size, size), 127, np.int8))
-    )
-    graph.output(graph.op("Cast", product, to=1), (size, size))
-    [result] = _session(graph.serialize(), 1).run(None, {"x": np.full((size, size), 255, np.uint8)})
-    return bool((result != 255 * 127 * size).any())
 
 
 class CpuBackend:
@@ -62,10 +31,8 @@ class CpuBackend:
     which wastes less. Each kind of session is made when it is first needed.
     """
 
-    def __init__(self, checkpoint: Checkpoint, precision: Precision, threads: int) -> None:
-        onnxruntime.disable_telemetry_events()  # for a process that had loaded ONNX Runtime already
-        integer = None if precision == "fp32" else np.uint8 if int8_saturates() else np.int8
-        self._graph = graph_maker(checkpoint, integer)
+    def __init__(self, checkpoint: Checkpoint, precision: str, threads: int) -> None:
+        self._graph = graph_maker(checkpoint, integer_for(precision))
         self._threads, self._pass_threads = threads, min(threads, _MAX_PASS_THREADS)
         self._sessions: dict[tuple[Parts, int], Any] = {}
         self._lock = Lock()
@@ -131,7 +98,7 @@ class CpuBackend:
     def _session(self, parts: Parts, threads: int) -> Any:
         with self._lock:
             if (parts, threads) not in self._sessions:
-                self._sessions[parts, threads] = _session(self._graph(parts), threads)
+                self._sessions[parts, threads] = open_session(self._graph(parts), threads)
             return self._sessions[parts, threads]
 
     def _embed(self, parts: Sequence[Tokens]) -> Floats:

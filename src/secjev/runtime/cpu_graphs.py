@@ -12,8 +12,9 @@ import numpy as np
 
 from secjev.checkpoint.format import Checkpoint
 from secjev.encoding.structure import RELATIONS, TRAITS
-from secjev.runtime.cpu_weights import GROUP, ZERO_POINT, Floats, Integer, LayerWeights, Linear
+from secjev.runtime.cpu_weights import LayerWeights, Linear
 from secjev.runtime.onnx_graph import CONTRIB, Graph
+from secjev.runtime.onnx_products import Activations, Floats, Integer, Products
 
 # GELU never falls below -0.17, so its outputs need few of the 256 steps below zero.
 _GELU_FLOOR, _GELU_ZERO_POINT = 0.17, 16
@@ -25,12 +26,6 @@ class Parts(NamedTuple):
     blocks: int
     row: bool
     structured: bool = False  # whether the state is a record, whose tokens have traits and relations
-
-
-class _Activations(NamedTuple):
-    values: str
-    scales: str = ""  # by token, when the values are quantised
-    zero_point: str = ""
 
 
 def memory_names(layer: int) -> tuple[str, str]:
@@ -49,7 +44,7 @@ class _Builder:
         self._weights, self._architecture = checkpoint.weights, checkpoint.architecture
         self._layers, self._integer, self._parts = layers, integer, parts
         self._graph = Graph()
-        self._zero_points: dict[int, str] = {}
+        self._products = Products(self._graph)
 
     def build(self) -> bytes:
         """Every tensor of tokens is [1, token, width], as the attention operator wants it."""
@@ -144,39 +139,17 @@ class _Builder:
 
     def _prepare(
         self, values: str, linear: Linear, factors: Floats | None = None, after_gelu: bool = False
-    ) -> _Activations:
-        """Each token gets its own scale, so that no answer depends on what else is computed with it."""
+    ) -> Activations:
         if self._integer is None:
-            return _Activations(values)
-        graph = self._graph
+            return Activations(values)
         if factors is not None:
-            values = graph.op("Mul", values, graph.constant(factors))
-        if linear.grouped:  # that operator quantises its own input
-            return _Activations(values)
-        last = graph.constant(np.array([-1], np.int64))
-        zero = _GELU_ZERO_POINT if after_gelu else int(ZERO_POINT)
-        largest = graph.op("ReduceMax", values if after_gelu else graph.op("Abs", values), last)
-        scales = graph.op("Mul", largest, graph.constant(np.float32(1 / (255 - zero))))
-        if after_gelu:
-            scales = graph.op("Max", scales, graph.constant(np.float32(_GELU_FLOOR / zero)))
-        flat, zero_point = graph.op("Reshape", scales, last), graph.constant(np.uint8(zero))
-        if zero not in self._zero_points:  # every input that is quantised here has all of the graph's tokens
-            self._zero_points[zero] = graph.op("Expand", zero_point, graph.op("Shape", flat))
-        zero_points = self._zero_points[zero]
-        return _Activations(graph.op("QuantizeLinear", values, flat, zero_points, axis=1), scales, zero_point)
+            values = self._graph.op("Mul", values, self._graph.constant(factors))
+        if linear.matrix.grouped:  # that operator quantises its own input
+            return Activations(values)
+        return self._products.quantize(values, *((_GELU_FLOOR, _GELU_ZERO_POINT) if after_gelu else ()))
 
-    def _biased(self, inputs: _Activations, linear: Linear, operator: str = "Add") -> str:
+    def _biased(self, inputs: Activations, linear: Linear, operator: str = "Add") -> str:
         return self._graph.op(operator, self._product(inputs, linear), self._graph.constant(linear.bias))
 
-    def _product(self, inputs: _Activations, linear: Linear) -> str:
-        graph = self._graph
-        matrix = graph.constant(linear.matrix)
-        if linear.scales is None:
-            return graph.op("MatMul", inputs.values, matrix)
-        if linear.grouped:
-            outputs, groups = linear.scales.shape
-            sizes = {"K": groups * GROUP, "N": outputs, "bits": 8, "block_size": GROUP, "accuracy_level": 4}
-            return graph.op(f"{CONTRIB}.MatMulNBits", inputs.values, matrix, graph.constant(linear.scales), **sizes)
-        operands = [inputs.values, matrix, inputs.scales, graph.constant(linear.scales), inputs.zero_point]
-        operands += [graph.constant(ZERO_POINT)] if self._integer is np.uint8 else []
-        return graph.op(f"{CONTRIB}.MatMulIntegerToFloat", *operands)
+    def _product(self, inputs: Activations, linear: Linear) -> str:
+        return self._products.multiply(inputs, linear.matrix)

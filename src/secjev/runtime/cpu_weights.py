@@ -3,24 +3,16 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from secjev.checkpoint.format import ATTENTION_RANGE, UP_RANGE, Checkpoint, quantize_rows
+from secjev.checkpoint.format import ATTENTION_RANGE, UP_RANGE, Checkpoint
+from secjev.runtime.onnx_products import Floats, Integer, Matrix, grouped_matrix, plain_matrix
 
-# The weights' type, or None for fp32. int8 is the fast one; uint8 gives the same results where int8 saturates.
-Integer = type[np.int8] | type[np.uint8] | None
-Floats = NDArray[np.float32]
-
-ZERO_POINT = np.uint8(128)
-GROUP = 32
 _SPARE_CHANNELS = 32
 
 
 class Linear(NamedTuple):
-    matrix: NDArray[Any]  # [input, output]
-    scales: Floats | None  # by output, when the matrix is quantised
+    matrix: Matrix
     bias: Floats
-    grouped: bool = False  # then `matrix` is [output, group, GROUP], with a scale for each group
 
 
 class LayerWeights:
@@ -61,16 +53,10 @@ class LayerWeights:
         self.down = linear(down, stored("down.bias"))
 
     def _linear(self, matrix: Floats, bias: Floats) -> Linear:
-        if self._integer is None:
-            return Linear(np.ascontiguousarray(matrix.T), None, bias)
-        values, scales = quantize_rows(matrix)
-        stored = values.view(np.uint8) ^ ZERO_POINT if self._integer is np.uint8 else values
-        return Linear(np.ascontiguousarray(stored.T), scales.ravel(), bias)
+        return Linear(plain_matrix(matrix, self._integer), bias)
 
     def _grouped(self, matrix: Floats, bias: Floats) -> Linear:
-        values, scales = quantize_rows(matrix.reshape(-1, GROUP))
-        stored = (values.view(np.uint8) ^ ZERO_POINT).reshape(len(matrix), -1, GROUP)
-        return Linear(stored, scales.reshape(len(matrix), -1), bias, grouped=True)
+        return Linear(grouped_matrix(matrix), bias)
 
 
 def _smooth(ranges: Floats, *matrices: Floats) -> Floats:

@@ -1,6 +1,5 @@
 """Logits to probabilities that say no more than the model knows."""
 
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from secjev.checkpoint.format import GENERAL, TASKS, Checkpoint
 from secjev.protocol.answers import Judgement
 from secjev.protocol.request import Question
-from secjev.runtime.cpu_weights import Floats
+from secjev.runtime.onnx_products import Floats
 from secjev.runtime.wordings import KnownWordings
 
 # The probe's belief that a question is of some kind gives that kind's answer no weight, and full weight, at these.
@@ -25,7 +24,7 @@ class Readout(NamedTuple):
     kinds: Floats  # the logits of the tasks probe
 
 
-def _softmax(logits: Floats, temperature: float = 1.0) -> NDArray[np.float64]:
+def softmax(logits: Floats, temperature: float = 1.0) -> NDArray[np.float64]:
     scaled = logits.astype(np.float64) / temperature
     odds: NDArray[np.float64] = np.exp(scaled - scaled.max())
     odds /= odds.sum()
@@ -48,30 +47,40 @@ class Calibration:
         self._general_temperatures = checkpoint.general_temperatures
         rows = checkpoint.probes.get(TASKS)
         self._wordings = None if rows else KnownWordings(checkpoint.tasks)
-        self._tasks = [(rows.index(name), task) for name, task in checkpoint.tasks.items()] if rows else []
+        self._tasks, self._rows = (
+            checkpoint.tasks,
+            {name: rows.index(name) for name in checkpoint.tasks} if rows else {},
+        )
         self._general = rows.index(GENERAL) if rows else 0
 
     def judge(self, question: Question, readout: Readout, readable: bool, is_record: bool) -> Judgement:
         if self._wordings:
-            trained = _softmax(readout.logits, self.temperature)
+            trained = softmax(readout.logits, self.temperature)
             return Judgement(trained.tolist(), readable and self._wordings.knows(question))
-        kinds = _softmax(readout.kinds).tolist()
-        fitting = [
-            (kinds[row], task.temperature)
-            for row, task in self._tasks
-            if task.type == question.type
-            and len(readout.logits) in task.option_counts
-            and (is_record or not task.records_only)
-        ]
-        belief = sum(share for share, _ in fitting)
-        _, own = max(fitting, key=itemgetter(0), default=(0, None))
-        trained = _softmax(readout.logits, own if own and not self._replaced else self.temperature)
+        kinds = softmax(readout.kinds).tolist()
+        belief, task = self._likeliest(question.type, len(readout.logits), kinds, is_record)
+        own = task and self._tasks[task].temperature
+        trained = softmax(readout.logits, own if own and not self._replaced else self.temperature)
         familiar = readable and belief >= _FAMILIAR
         if familiar or self._replaced:
             return Judgement(trained.tolist(), familiar)
         flat = 1 / len(trained)
         above_flat = max(_weight(belief), _TIE_BREAK) * (trained - flat)
         if temperature := self._general_temperatures.get(question.type):
-            general = _softmax(readout.logits, temperature)
+            general = softmax(readout.logits, temperature)
             above_flat += (1 - _weight(belief)) * _weight(kinds[self._general]) * (general - flat)
         return Judgement((flat + (1 if readable else _UNREADABLE_WEIGHT) * above_flat).tolist(), False)
+
+    def task(self, question: Question, readout: Readout) -> str | None:
+        """The trained task that the question is a wording of."""
+        belief, task = self._likeliest(question.type, len(readout.logits), softmax(readout.kinds).tolist(), True)
+        return task if belief >= _FAMILIAR else None
+
+    def _likeliest(self, kind: str, options: int, kinds: list[float], is_record: bool) -> tuple[float, str | None]:
+        """The probe's belief in all trained tasks that such a question can be of, and the likeliest of them."""
+        fitting = {
+            name: kinds[self._rows[name]]
+            for name, task in self._tasks.items()
+            if task.type == kind and options in task.option_counts and (is_record or not task.records_only)
+        }
+        return sum(fitting.values()), max(fitting, key=fitting.__getitem__, default=None)

@@ -2,58 +2,78 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, get_args
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
 
-import numpy as np
-
-from secjev.checkpoint.format import Checkpoint
-from secjev.checkpoint.store import find_checkpoint, read_checkpoint
-from secjev.encoding.encoder import Encoded, Encoder
+from secjev.checkpoint.sources import find_checkpoint
+from secjev.checkpoint.store import MANIFEST, read_checkpoint
 from secjev.protocol.answers import Judgement, Response, build_answer
 from secjev.protocol.errors import CheckpointError, SecjevError, located
 from secjev.protocol.request import Request, validate_request
-from secjev.runtime.cpu import CpuBackend, Precision
-from secjev.runtime.familiar import Calibration, Readout
+from secjev.runtime.encoder_engine import EncoderEngine
+from secjev.runtime.options import Options, Precision
 from secjev.runtime.threads import usable_cpus
 
 
 def load(
     model: str | os.PathLike[str] = "nano",
     *,
-    precision: Precision = "int8",
+    base: str | os.PathLike[str] | None = None,
+    precision: Precision | None = None,
+    device: str = "auto",
     temperature: float | None = None,
     threads: int | None = None,
+    state_cache_bytes: int = 256 * 2**20,
 ) -> "Model":
-    """Load the bundled `nano`, or a checkpoint folder.
+    """Load the bundled `nano`, a SecJev release such as `secjev-0.8b`, a Hub id, a folder or an archive.
 
-    `temperature` replaces all calibration, that of unfamiliar questions too; 1 gives the raw probabilities.
-    `threads` defaults to the CPUs that the process may use.
+    `precision` defaults to int8 on a CPU and bf16 on a GPU. `temperature` replaces all calibration, that of unfamiliar
+    questions too; 1 gives the raw probabilities. `threads` defaults to the CPUs that the process may use. `base`,
+    `device` and `state_cache_bytes` are for a checkpoint in Kev's layout.
     """
-    if precision not in get_args(Precision):
-        raise SecjevError(f"the precision must be int8 or fp32, not {precision!r}")
-    if temperature is not None and not 1e-6 <= temperature < math.inf:
-        raise SecjevError(f"the temperature must be a positive number, not {temperature}")
-    if threads is not None and threads < 1:
-        raise SecjevError(f"the number of threads must be at least 1, not {threads}")
-    return Model(read_checkpoint(find_checkpoint(model)), precision, temperature, threads or usable_cpus())
+    threads = usable_cpus() if threads is None else threads
+    options = Options(
+        None if base is None else os.fspath(base), precision, device, temperature, threads, state_cache_bytes
+    )
+    folder = find_checkpoint(model)
+    if not (folder / MANIFEST).exists():
+        from secjev.runtime.decoder.loading import is_decoder, load_decoder
+
+        if is_decoder(folder):
+            return Model(load_decoder(folder, None if Path(model).expanduser().exists() else str(model), options))
+    checkpoint = read_checkpoint(folder)
+    if base is not None or precision == "bf16" or device not in ("auto", "cpu"):
+        raise SecjevError(f"{checkpoint.name} is whole, and runs on the CPU in int8 or fp32: it takes no base or GPU")
+    return Model(EncoderEngine(checkpoint, precision or "int8", temperature, threads))
+
+
+class Engine(Protocol):
+    name: str
+    released: str
+    precision: str
+    temperature: float
+
+    @property
+    def encode(self) -> Callable[[Request], Any]:
+        """Refuses what is too long. Its result has the number of `tokens`."""
+
+    def judge(self, requests: Sequence[Request], encoded: Sequence[Any]) -> list[list[Judgement]]: ...
+
+    def warm_up(self) -> None: ...
 
 
 class Model:
     """Made by `load`. One instance can serve many threads."""
 
-    def __init__(self, checkpoint: Checkpoint, precision: Precision, temperature: float | None, threads: int) -> None:
-        self.name = checkpoint.name
-        self.released = checkpoint.released
-        self.precision = precision
-        self._calibration = Calibration(checkpoint, temperature)
-        self.temperature = self._calibration.temperature
-        self._encoder = Encoder(checkpoint.tokenizer_json, checkpoint.architecture.structured)
-        self._backend = CpuBackend(checkpoint, precision, threads)
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.name, self.released = engine.name, engine.released
+        self.precision, self.temperature = engine.precision, engine.temperature
 
     def warm_up(self) -> None:
         """Prepare now what a first request of each usual size would otherwise wait for."""
-        self._backend.prepare()
+        self._engine.warm_up()
 
     def ask(self, state: Any, questions: Mapping[str, Any]) -> Response:
         """Answer typed questions about one state. A bad request raises `RequestError`."""
@@ -65,29 +85,28 @@ class Model:
         for index, data in enumerate(requests):
             with located("requests", index):
                 checked.append(validate_request(data))
-                encoded.append(self._encoder.encode(checked[-1]))
-        return list(map(self._response, checked, encoded, self._backend.read(encoded)))
+                encoded.append(self._engine.encode(checked[-1]))
+        return list(map(self._response, checked, encoded, self._judge(checked, encoded)))
 
     def respond(self, request: Request) -> Response:
         """Answer a request that is already validated."""
-        encoded = self._encoder.encode(request)
-        return self._response(request, encoded, *self._backend.read([encoded]))
+        encoded = self._engine.encode(request)
+        return self._response(request, encoded, *self._judge([request], [encoded]))
 
     def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]:
         """For each validated request, each question's unrounded probabilities in the order of its options."""
-        encoded = [self._encoder.encode(request) for request in requests]
-        return list(map(self._judgements, requests, encoded, self._backend.read(encoded)))
+        return self._judge(requests, [self._engine.encode(request) for request in requests])
 
-    def _response(self, request: Request, encoded: Encoded, readouts: list[Readout]) -> Response:
-        judged = zip(request.questions.items(), self._judgements(request, encoded, readouts), strict=True)
+    def _judge(self, requests: Sequence[Request], encoded: Sequence[Any]) -> list[list[Judgement]]:
+        judged = self._engine.judge(requests, encoded)
+        if not all(math.isfinite(sum(judgement.probabilities)) for own in judged for judgement in own):
+            raise CheckpointError(f"the model {self.name} computed NaN or infinity: its weights are unusable")
+        return judged
+
+    def _response(self, request: Request, encoded: Any, judgements: list[Judgement]) -> Response:
+        judged = zip(request.questions.items(), judgements, strict=True)
         return {
             "model": self.name,
             "answers": {name: build_answer(question, judgement) for (name, question), judgement in judged},
             "usage": {"input_tokens": encoded.tokens, "output_tokens": 0},
         }
-
-    def _judgements(self, request: Request, encoded: Encoded, readouts: list[Readout]) -> list[Judgement]:
-        if not all(np.isfinite(logits).all() for readout in readouts for logits in readout):
-            raise CheckpointError(f"the model {self.name} computed NaN or infinity: its weights are unusable")
-        asked = zip(request.questions.values(), readouts, encoded.readable, strict=True)
-        return [self._calibration.judge(*each, is_record=bool(encoded.structures)) for each in asked]

@@ -6,18 +6,21 @@ start, so the few protobuf messages that are needed are written here, by the fie
 
 import struct
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 CONTRIB = "com.microsoft"
 
-_IR_VERSION = 10
-_OPSETS = {"": 21, CONTRIB: 1}
+_IR_VERSION = 11
+_OPSETS = {"": 23, CONTRIB: 1}
 _ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}
 
-Attribute = int | float
+_LARGE_BYTES, _ALIGNMENT = 1_024, 4_096  # a tensor in a file is mapped into memory, from a page's start
+
+Attribute = int | float | str
 _Message = list[bytes | memoryview]  # in pieces, so that weights are copied once and not once per level
 
 
@@ -46,6 +49,8 @@ def _message(*fields: tuple[int, int | float | str | _Message]) -> _Message:
 def _attribute(name: str, value: Attribute) -> _Message:
     if isinstance(value, float):
         return _message((1, name), (20, 1), (2, value))
+    if isinstance(value, str):
+        return _message((1, name), (20, 3), (4, value))
     return _message((1, name), (20, 2), (3, value))
 
 
@@ -56,9 +61,13 @@ def _value_info(name: str, dtype: str, shape: Sequence[int | str]) -> _Message:
 
 
 class Graph:
-    """Values are referred to by the names that the methods return."""
+    """Values are referred to by the names that the methods return.
 
-    def __init__(self) -> None:
+    With `file`, which must lie beside the saved graph, large constants go there at once. Protobuf ends at 2 GB.
+    """
+
+    def __init__(self, file: BinaryIO | None = None) -> None:
+        self._file = file
         self._fields: list[tuple[int, _Message]] = []
 
     def input(self, name: str, dtype: str, shape: Sequence[int | str]) -> str:
@@ -72,7 +81,12 @@ class Graph:
         name = f"c{len(self._fields)}"
         data: _Message = [memoryview(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)]
         dimensions = ((1, size) for size in array.shape)
-        self._fields.append((5, _message(*dimensions, (2, _ELEMENT_TYPES[array.dtype.name]), (8, name), (9, data))))
+        content = _message((9, data))
+        if self._file and array.nbytes >= _LARGE_BYTES:
+            offset = self._file.seek(-(-self._file.tell() // _ALIGNMENT) * _ALIGNMENT)
+            place = {"location": Path(self._file.name).name, "offset": offset, "length": self._file.write(data[0])}
+            content = _message(*((13, _message((1, key), (2, str(value)))) for key, value in place.items()), (14, 1))
+        self._fields.append((5, _message(*dimensions, (2, _ELEMENT_TYPES[array.dtype.name]), (8, name)) + content))
         return name
 
     def ops(self, kind: str, count: int, *inputs: str, **attributes: Attribute) -> list[str]:

@@ -1,4 +1,4 @@
-"""Familiarity for a version 1 checkpoint, which lists its questions' words and has no probe to tell them apart.
+"""Familiarity without a probe: a version 1 checkpoint and a decoder list the words of their questions.
 
 The test is lexical and errs towards "no": a question is familiar when it has a trained task's type and option
 count, uses almost no word that the task never used, and shares most of its words with one trained wording.
@@ -6,7 +6,9 @@ count, uses almost no word that the task never used, and shares most of its word
 
 import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +26,7 @@ _FILLER = frozenset(
     """.split()  # noqa: SIM905
 )
 _NEGATIONS = frozenset({"no", "not", "t", "never", "none", "without", "free"})
+_MOST_WORDINGS = 500
 _MIN_OVERLAP = 0.6
 _MAX_NEW_WORDS = 0.1
 _MAX_NEW_OPTION_WORDS = 0.34
@@ -38,6 +41,13 @@ def _option_words(question: Question) -> Words:
     return frozenset().union(*(_words(text) for option in question.options for text in option[1:]))
 
 
+def with_wordings(task: TrainedTask, questions: Sequence[Question]) -> TrainedTask:
+    """`task` with the words of its most frequent wordings."""
+    counts = Counter(" ".join(sorted(_words(question.instructions))) for question in questions)
+    wordings = sorted(wording for wording, _ in counts.most_common(_MOST_WORDINGS))
+    return replace(task, wordings=wordings, option_words=" ".join(sorted(set().union(*map(_option_words, questions)))))
+
+
 class KnownWordings:
     def __init__(self, tasks: Mapping[str, TrainedTask]) -> None:
         self._tasks = list(tasks.values())
@@ -49,7 +59,7 @@ class KnownWordings:
 
     def _match(self, kind: str, option_count: int, words: Words, option_words: Words) -> bool:
         for task in self._tasks:
-            if task.type != kind or option_count not in task.option_counts:
+            if not task.wordings or task.type != kind or option_count not in task.option_counts:
                 continue
             wordings = [frozenset(wording.split()) for wording in task.wordings]
             if (

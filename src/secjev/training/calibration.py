@@ -54,7 +54,7 @@ def fit_temperature(predictions: Sequence[Prediction]) -> float:
 
 
 def with_temperatures(tasks: dict[str, TrainedTask], predictions: Sequence[Prediction]) -> dict[str, TrainedTask]:
-    """Each task with a temperature of its own, if it has enough predictions. Some are learned far better than others."""
+    """Each task with a temperature of its own, if it has enough predictions for that."""
     by_task = grouped(predictions, lambda p: task_key(p.label.task, p.question_type))
     fitted = {key: fit_temperature(own) for key, own in by_task.items() if len(own) >= _LEAST_PREDICTIONS}
     return {key: replace(task, temperature=fitted.get(key)) for key, task in tasks.items()}

@@ -2,16 +2,16 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from secjev.checkpoint.format import TrainedTask
 from secjev.corpus.records import Record, read_records, split_path
 from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, TRAIN, assign_splits, seeded
-from secjev.encoding.encoder import Encoder
 from secjev.evaluation.metrics import grouped
 from secjev.protocol.errors import DataError, RequestError
+from secjev.protocol.request import Request
 from secjev.training.recipe import Recipe
 
 _FILE_SHARES = {TRAIN: 0.8, CALIBRATION: 0.1, DEVELOPMENT: 0.1}
@@ -32,8 +32,11 @@ def task_key(task: str, question_type: str) -> str:
     return f"{task}:{question_type}"
 
 
-def load_data(recipe: Recipe, encoder: Encoder) -> Data:
-    """Read a corpus folder's splits, never its test split; or split one file by group."""
+def load_data(recipe: Recipe, is_record: Callable[[Request], bool]) -> Data:
+    """Read a corpus folder's splits, never its test split; or split one file by group.
+
+    `is_record` must refuse a request that is too long for the model.
+    """
     own, paths = _read(recipe.data)
     general, general_paths = _read(recipe.general) if recipe.general else ({split: [] for split in own}, [])
     sources = {_source(record) for record in own[TRAIN] + general[TRAIN]}
@@ -51,11 +54,11 @@ def load_data(recipe: Recipe, encoder: Encoder) -> Data:
     data = Data(
         train=[record for record in trained + replayed for _ in range(recipe.repeats.get(_source(record), 1))],
         general_calibration=_sample(general[CALIBRATION], recipe, CALIBRATION),
-        tasks=_tasks(zip(trained, _check(trained, encoder), strict=True)),
+        tasks=_tasks(zip(trained, _check(trained, is_record), strict=True)),
         digest=hashlib.sha256(b"".join(path.read_bytes() for path in paths + general_paths)).hexdigest(),
         **held_out,
     )
-    _check(replayed + data.calibration + data.development + data.general_calibration, encoder)
+    _check(replayed + data.calibration + data.development + data.general_calibration, is_record)
     return data
 
 
@@ -93,12 +96,12 @@ def _sample(records: list[Record], recipe: Recipe, split: str) -> list[Record]:
     return [record for *_, record in sorted(turns, key=lambda entry: entry[:2])[: recipe.held_out_scenes]]
 
 
-def _check(records: list[Record], encoder: Encoder) -> list[bool]:
+def _check(records: list[Record], is_record: Callable[[Request], bool]) -> list[bool]:
     """Whether each state is read as a record. One that is too long is refused with its place."""
     whole = []
     for record in records:
         try:
-            whole.append(encoder.is_record(encoder.render(record.request)[0]))
+            whole.append(is_record(record.request))
         except RequestError as error:
             raise DataError(f"{record.place}: {error}") from None
     return whole

@@ -52,16 +52,15 @@ class Teacher:
     encoder: Encoder
     tasks: Collection[str]  # any other task in the data is general
     scenes: int  # in the whole run
-    most_questions: int | None = None
 
     def plain(self, record: Record) -> Lesson:
         """The record as it is."""
         return self._lesson(record, record.request.state, dict(record.request.questions), record.labels)
 
-    def varied(self, record: Record, random: Random, training: bool = True) -> Lesson:
+    def varied(self, record: Record, random: Random, training: bool, most_questions: int | None) -> Lesson:
         """Some of the record's questions and, now and then, a question or a policy that the data doesn't have."""
         state, names = record.request.state, list(record.labels)
-        names = random.sample(names, min(len(names), self.most_questions or len(names)))
+        names = random.sample(names, min(len(names), most_questions or len(names)))
         questions = {name: record.request.questions[name] for name in names}
         labels = {name: record.labels[name] for name in names}
         others = []

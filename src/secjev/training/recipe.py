@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from secjev.encoding.causal import Interface
 from secjev.files import open_text
 from secjev.protocol.errors import DataError
 from secjev.protocol.request import problems_of
@@ -58,14 +59,20 @@ class Recipe(_Section):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     seed: NonNegativeInt = 0
     lora: Lora | None = None
+    interface: Interface = "pointer"
+    gradient_checkpointing: bool = False
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if self.start and self.base:
-            raise ValueError("give `start` (a checkpoint) or `base` (a pretrained encoder), not both")
-        if self.state_layers and not self.base:
+    def _state_layers_need_a_base(self) -> Self:
+        if self.state_layers and (self.start or not self.base):
             raise ValueError("`state_layers` goes with `base`: a checkpoint keeps its own")
         return self
+
+    def refuse(self, model: str, *keys: str) -> None:
+        """Raise if one of these keys, which `model` has no use for, is off its default."""
+        for key in keys:
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise DataError(f"the recipe sets `{key}`, which doesn't apply to {model}")
 
 
 def read_recipe(path: Path) -> Recipe:

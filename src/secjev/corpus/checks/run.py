@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from secjev.checkpoint.store import find_checkpoint, read_checkpoint
+from secjev.checkpoint.sources import find_checkpoint
+from secjev.checkpoint.store import read_checkpoint
 from secjev.corpus.assemble import CORPUS_NAME, FORMAT_VERSION, MANIFEST, content_line, set_path
 from secjev.corpus.checks.balance import Balance
 from secjev.corpus.checks.recompute import LOGON_TASKS, VOTE_TASKS, original_spelling, recompute

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from secjev.checkpoint.store import find_checkpoint, read_checkpoint
+from secjev.checkpoint.sources import find_checkpoint
+from secjev.checkpoint.store import read_checkpoint
 from secjev.corpus.marks import INJECTED, Spans
 from secjev.corpus.sampling import Candidate, as_scenes
 from secjev.corpus.scene import Asker, Scene

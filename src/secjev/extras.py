@@ -1,0 +1,15 @@
+"""What needs an optional extra."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from secjev.protocol.errors import SecjevError
+
+
+@contextmanager
+def needs_torch_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"this needs {error.name}: install the `torch` extra, with `pip install '.[torch]'` in a clone"
+        raise SecjevError(message) from None

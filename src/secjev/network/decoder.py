@@ -1,0 +1,178 @@
+"""Llama, Qwen3 and Qwen3.5 decoders that continue from a memory. Attribute names are the published tensor names.
+
+transformers has these too, but its caches can't branch into rows, mix requests or pass gradients back to a state.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from secjev.checkpoint.decoder import Backbone
+from secjev.network.decoder_batch import Batch
+
+_Module = TypeVar("_Module", bound=nn.Module)
+_Mixed = tuple[Tensor, Tensor, Tensor]  # a layer's output, and its two new parts of the memory
+
+
+def _linear(inputs: int, outputs: int) -> nn.Linear:
+    return nn.Linear(inputs, outputs, bias=False)
+
+
+def _product(linear: nn.Linear, values: Tensor) -> Tensor:
+    """Matrices may be in bf16. Norms, sums and the residual stream stay in fp32."""
+    result: Tensor = linear(values.to(linear.weight.dtype))
+    return result
+
+
+class _Norm(nn.RMSNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.float())
+
+
+class _Attention(nn.Module):
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self._backbone, width, head = backbone, backbone.width, backbone.head_width
+        self.q_proj = _linear(width, backbone.heads * head * (1 + backbone.gated))
+        self.k_proj, self.v_proj = (_linear(width, backbone.key_heads * head) for _ in "kv")
+        self.o_proj = _linear(backbone.heads * head, width)
+        self.q_norm, self.k_norm = (
+            _Norm(head, backbone.norm_epsilon) if backbone.head_norms else nn.Identity() for _ in "qk"
+        )
+
+    def forward(self, hidden: Tensor, batch: Batch, past_keys: Tensor, past_values: Tensor) -> _Mixed:
+        backbone, head = self._backbone, self._backbone.head_width
+        queries = _product(self.q_proj, hidden).unflatten(2, (backbone.heads, -1))
+        queries, gates = queries[..., :head], queries[..., head:]
+        values = _product(self.v_proj, hidden)
+        keys = _product(self.k_proj, hidden).unflatten(2, (-1, head))
+        queries, keys = (
+            _rotated(part, batch).to(values.dtype).flatten(2) for part in (self.q_norm(queries), self.k_norm(keys))
+        )
+        seen = (torch.cat([past.to(new.dtype), new], 1) for past, new in ((past_keys, keys), (past_values, values)))
+        by_head = [part.unflatten(2, (-1, head)).transpose(1, 2) for part in (queries, *seen)]
+        attended = functional.scaled_dot_product_attention(
+            by_head[0], by_head[1], by_head[2], batch.visible, enable_gqa=True
+        ).transpose(1, 2)
+        attended = attended * gates.sigmoid() if backbone.gated else attended
+        return _product(self.o_proj, attended.flatten(2)), keys, values
+
+
+def _rotated(heads: Tensor, batch: Batch) -> Tensor:
+    cosines, sines, half = batch.cosines[:, :, None], batch.sines[:, :, None], batch.sines.shape[2]
+    first, second, rest = heads.split([half, half, heads.shape[3] - 2 * half], 3)
+    return torch.cat([first * cosines - second * sines, second * cosines + first * sines, rest], 3)
+
+
+class _DeltaNet(nn.Module):
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self._delta = delta = backbone.delta
+        width, values = backbone.width, delta.value_heads * delta.value_width
+        self.in_proj_qkv, self.in_proj_z = _linear(width, delta.channels), _linear(width, values)
+        self.in_proj_a, self.in_proj_b = (_linear(width, delta.value_heads) for _ in "ab")
+        self.conv1d = nn.Conv1d(delta.channels, delta.channels, delta.taps, groups=delta.channels, bias=False)
+        self.A_log, self.dt_bias = (nn.Parameter(torch.empty(delta.value_heads)) for _ in range(2))
+        self.norm = _Norm(delta.value_width, backbone.norm_epsilon)
+        self.out_proj = _linear(values, width)
+
+    def forward(self, hidden: Tensor, batch: Batch, past_inputs: Tensor, past_state: Tensor) -> _Mixed:
+        # This takes flash-linear-attention's kernel where that is installed and the tensors are on a GPU.
+        from transformers.models.qwen3_5.modeling_qwen3_5 import torch_chunk_gated_delta_rule
+
+        def by_segment(linear: nn.Linear) -> Tensor:
+            return _product(linear, hidden).flatten(0, 1)[batch.segments]
+
+        delta, fresh = self._delta, by_segment(self.in_proj_qkv)
+        inputs = torch.cat([past_inputs[batch.owners].float(), fresh.float()], 1)
+        mixed = functional.silu(self.conv1d(inputs.mT)).mT.to(fresh.dtype)
+        keys_width = delta.key_heads * delta.key_width
+        queries, keys, values = mixed.split([keys_width, keys_width, delta.channels - 2 * keys_width], 2)
+        queries, keys = (
+            part.unflatten(2, (delta.key_heads, -1)).repeat_interleave(delta.value_heads // delta.key_heads, 2)
+            for part in (queries, keys)
+        )
+        # Padding neither decays the state nor writes to it.
+        real = (torch.arange(fresh.shape[1], device=fresh.device) < batch.lengths[:, None])[..., None]
+        decay = -self.A_log.exp() * functional.softplus(by_segment(self.in_proj_a).float() + self.dt_bias)
+        with torch.autocast(hidden.device.type, enabled=False):
+            output, state = torch_chunk_gated_delta_rule(
+                queries,
+                keys,
+                values.unflatten(2, (delta.value_heads, -1)),
+                g=decay * real,
+                beta=by_segment(self.in_proj_b).sigmoid() * real,
+                initial_state=past_state[batch.owners],
+                output_final_state=True,
+                use_qk_l2norm_in_kernel=True,
+            )
+        gates = functional.silu(_product(self.in_proj_z, hidden))
+        output = self.norm(output.flatten(0, 1)[batch.places]).flatten(2) * gates
+        last = batch.lengths[batch.firsts, None] + torch.arange(delta.taps - 1, device=fresh.device)
+        return _product(self.out_proj, output), inputs[batch.firsts[:, None], last], state[batch.firsts]
+
+
+class _FeedForward(nn.Module):
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.gate_proj, self.up_proj = (_linear(backbone.width, backbone.inner_width) for _ in range(2))
+        self.down_proj = _linear(backbone.inner_width, backbone.width)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        inner = functional.silu(_product(self.gate_proj, hidden)) * _product(self.up_proj, hidden)
+        return _product(self.down_proj, inner)
+
+
+class Layer(nn.Module):
+    def __init__(self, backbone: Backbone, recurrent: bool) -> None:
+        super().__init__()
+        self._mixer = "linear_attn" if recurrent else "self_attn"
+        self.add_module(self._mixer, _DeltaNet(backbone) if recurrent else _Attention(backbone))
+        self.mlp = _FeedForward(backbone)
+        self.input_layernorm = _Norm(backbone.width, backbone.norm_epsilon)
+        self.post_attention_layernorm = _Norm(backbone.width, backbone.norm_epsilon)
+
+    def forward(self, hidden: Tensor, batch: Batch, *past: Tensor) -> _Mixed:
+        mixed, first, second = self.get_submodule(self._mixer)(self.input_layernorm(hidden), batch, *past)
+        hidden = hidden + mixed
+        return hidden + self.mlp(self.post_attention_layernorm(hidden)), first, second
+
+
+class Decoder(nn.Module):
+    def __init__(self, backbone: Backbone, checkpointed: bool = False) -> None:
+        super().__init__()
+        self._checkpointed = checkpointed
+        self.embed_tokens = nn.Embedding(backbone.vocabulary, backbone.width)
+        self.layers = nn.ModuleList(Layer(backbone, recurrent) for recurrent in backbone.recurrent)
+        self.norm = _Norm(backbone.width, backbone.norm_epsilon)
+
+    def forward(self, batch: Batch, memory: Sequence[Tensor]) -> list[Tensor]:
+        """The final values of the read tokens, then what this pass adds to the memory, which has two parts a layer.
+
+        For attention those are the new tokens' keys and values. For a recurrent layer they replace the old parts, and
+        hold after each request's first segment.
+        """
+        hidden, added = self.embed_tokens(batch.ids).float(), []
+        for index, layer in enumerate(self.layers):
+            inputs = (hidden, batch, *memory[2 * index : 2 * index + 2])
+            recomputed = self._checkpointed and torch.is_grad_enabled()
+            hidden, *parts = checkpoint(layer, *inputs, use_reentrant=False) if recomputed else layer(*inputs)
+            added += parts
+        return [self.norm(hidden.flatten(0, 1)[batch.read]), *added]
+
+
+def filled(
+    make: Callable[[], _Module], tensor: Callable[[str], Tensor], dtype: torch.dtype, device: torch.device | str
+) -> _Module:
+    """A frozen module whose matrices are in `dtype`. Nothing is allocated but the tensors that it ends up with."""
+    with torch.device("meta"):
+        module = make()
+    tensors = {}
+    for name, blank in module.state_dict().items():
+        tensors[name] = tensor(name).to(device, dtype if blank.ndim == 2 else torch.float32)
+    module.load_state_dict(tensors, assign=True)
+    return module.requires_grad_(False)

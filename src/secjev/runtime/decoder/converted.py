@@ -1,0 +1,94 @@
+"""A decoder that is converted for ONNX Runtime: its folder, and the back end that runs it. No PyTorch is needed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from secjev.checkpoint.decoder import Backbone, Card, Delta
+from secjev.checkpoint.format import TrainedTask
+from secjev.encoding.layout import HIDDEN
+from secjev.encoding.packing import Packed
+from secjev.protocol.errors import CheckpointError
+from secjev.runtime.decoder.graph import memory_name, tap_name
+from secjev.runtime.decoder.passes import Memory, Result, Step
+from secjev.runtime.onnx_session import open_session
+
+FORMAT, VERSION = "secjev-converted", 1
+DESCRIPTION, GRAPH, WEIGHTS, WORDS = "converted.json", "graph.onnx", "weights.bin", "words.npy"
+_HEAD, _TOKENIZER = "head.safetensors", "tokenizer.json"
+
+
+@dataclass(frozen=True)
+class Converted:
+    card: Card
+    backbone: Backbone
+    weights: str  # fp32, int8, or uint8 for a CPU where int8 saturates
+    exact: list[str] = field(default_factory=list)  # the products that int8 made drift, and that stayed in fp32
+    drift: list[float] = field(default_factory=list)  # the mean and the largest change of a probability in the check
+
+
+def write_description(converted: Converted, folder: Path) -> None:
+    """The last of a folder's files: it lists the others' sizes."""
+    described = asdict(converted)
+    (folder / _TOKENIZER).write_text(described["card"].pop("tokenizer_json"), encoding="utf-8")
+    (folder / _HEAD).write_bytes(safetensors.numpy.save(described["card"].pop("head")))
+    sizes = {path.name: path.stat().st_size for path in sorted(folder.iterdir())}
+    content = {"format": FORMAT, "version": VERSION, "sizes": sizes, **described}
+    (folder / DESCRIPTION).write_text(json.dumps(content, indent=1), encoding="utf-8")
+
+
+def read_description(folder: Path) -> Converted:
+    try:
+        content = json.loads((folder / DESCRIPTION).read_bytes())
+        if (found := (content.pop("format"), content.pop("version"))) != (FORMAT, VERSION):
+            raise ValueError(f"it has the format {found}, and this secjev reads {(FORMAT, VERSION)}")
+        for name, size in content.pop("sizes").items():
+            if (folder / name).stat().st_size != size:
+                raise ValueError(f"{name} has the wrong size")
+        card, backbone = content.pop("card"), content.pop("backbone")
+        card["tasks"] = {name: TrainedTask(**task) for name, task in card["tasks"].items()}
+        card["tokenizer_json"] = (folder / _TOKENIZER).read_text(encoding="utf-8")
+        card["head"] = safetensors.numpy.load_file(folder / _HEAD)
+        return Converted(Card(**card), Backbone(**backbone | {"delta": Delta(*backbone["delta"])}), **content)
+    except (OSError, ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
+        raise CheckpointError(f"{folder} is damaged ({error}): remove it, and its model is converted again") from None
+
+
+class OnnxBackend:
+    pass_tokens = 384  # more would only take more memory: the products are as fast as they get
+    batch_tokens = 0  # so requests run one at a time
+
+    def __init__(self, folder: Path, backbone: Backbone, threads: int) -> None:
+        self._backbone = backbone
+        self._words = np.load(folder / WORDS, mmap_mode="r")  # uint16 stands for bf16
+        self._session = open_session(folder / GRAPH, threads)
+        self.blank: Memory = backbone.blank_memory()
+
+    def run(self, steps: Sequence[Step]) -> list[Result]:
+        return [self._run(pack, memory) for pack, memory in steps]
+
+    def join(self, *arrays: NDArray[Any]) -> NDArray[Any]:
+        return np.concatenate(arrays)
+
+    def _run(self, pack: Packed, memory: Memory) -> Result:
+        words = self._words[pack.ids()]
+        words = (words.astype(np.uint32) << 16).view(np.float32) if words.dtype == np.uint16 else words
+        mask = np.zeros((len(pack), pack.past + len(pack)), np.float32)
+        mask[:, pack.past :][~pack.visible()] = HIDDEN
+        cosines, sines = self._backbone.rotation(pack.positions()[None])
+        inputs = {"embedded": words[None], "cosines": cosines, "sines": sines, "mask": mask, "read": pack.read()}
+        if any(self._backbone.recurrent):
+            steps, taken = pack.steps()
+            inputs |= {"steps": steps, "places": np.flatnonzero(taken)[None], "copies": np.zeros(len(steps), np.int64)}
+            before = self._backbone.delta.taps - 1
+            lines = np.concatenate([np.tile(np.arange(before), (len(steps), 1)), before + steps], axis=1)
+            inputs |= {tap_name(tap): lines[:, tap : tap + steps.shape[1]].copy() for tap in range(before + 1)}
+        inputs |= {memory_name(index): part[None] for index, part in enumerate(memory)}
+        *added, hidden = (output[0] for output in self._session.run(None, inputs))
+        return hidden, added

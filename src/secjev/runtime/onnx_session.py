@@ -1,0 +1,43 @@
+"""ONNX Runtime, as this project runs it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from secjev.runtime.onnx_graph import Graph
+from secjev.runtime.onnx_products import Integer
+
+# ONNX Runtime's own builds report usage over the network unless this is set before they load.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+
+def open_session(graph: bytes | Path, threads: int) -> Any:
+    onnxruntime.disable_telemetry_events()  # for a process that had loaded ONNX Runtime already
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    options.enable_mem_pattern = False  # it keeps a plan for every shape it has seen
+    # The graphs are already as they should run; the optimiser would only add start-up time and slower fusions.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Idle workers of one session must not spin while another session, or the caller, needs the cores.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def int8_saturates() -> bool:
+    """Whether this CPU's uint8-by-int8 product overflows 16 bits on the way, as x86 without VNNI does."""
+    size = 64
+    graph = Graph()
+    product = graph.op(
+        "MatMulInteger", graph.input("x", "uint8", (size, size)), graph.constant(np.full((size, size), 127, np.int8))
+    )
+    graph.output(graph.op("Cast", product, to=1), (size, size))
+    [result] = open_session(graph.serialize(), 1).run(None, {"x": np.full((size, size), 255, np.uint8)})
+    return bool((result != 255 * 127 * size).any())
+
+
+def integer_for(precision: str) -> Integer:
+    return None if precision == "fp32" else np.uint8 if int8_saturates() else np.int8
