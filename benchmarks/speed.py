@@ -21,10 +21,10 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import secjev
-from secjev.checkpoint.store import find_checkpoint
+from secjev.checkpoint.sources import find_checkpoint
 from secjev.packs import NAMES, get_pack
 from secjev.packs.tool_results import PACK, TASKS
-from secjev.runtime.cpu import onnxruntime
+from secjev.runtime.onnx_session import onnxruntime
 from secjev.runtime.threads import usable_cpus
 
 ONE = {"injection": PACK.questions["injection"]}

@@ -41,7 +41,7 @@ class Base:
         self.folder = folder
         self.backbone = _backbone(folder)
         self._files: dict[str, Path] = {}
-        shapes = {}
+        shapes: dict[str, tuple[int, ...]] = {}
         for path in sorted(folder.glob("model*.safetensors")):
             try:
                 with safe_open(path, "pt") as file:

@@ -40,7 +40,7 @@ class Notes(BaseModel):
     name: str | None = None
     released: str | None = None
     interface: Interface = "pointer"
-    markers: list[str] = Field(list(KEV_MARKERS), min_length=len(KEV_MARKERS), max_length=len(KEV_MARKERS))
+    markers: list[str] = Field(default=list(KEV_MARKERS), min_length=len(KEV_MARKERS), max_length=len(KEV_MARKERS))
     tasks: dict[str, TrainedTask] = {}
     base_fingerprint: str | None = None
     training: dict[str, Any] = {}  # a record for people

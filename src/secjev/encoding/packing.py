@@ -13,8 +13,8 @@ from secjev.encoding.causal import Row
 class Packed:
     """Part of a state, then rows. Each row sees the whole state and itself, and its positions start after the state.
 
-    A recurrent layer can't be masked. It runs each segment apart, from the memory of the `past` tokens. So a decoder
-    that has one takes a pass for the state and another for the rows.
+    Attention gets that from a mask. A convolution is told which tokens to read, and a recurrent layer runs the state
+    first and then each row from where the state ended.
     """
 
     past: int  # state tokens that earlier passes have computed
@@ -22,12 +22,7 @@ class Packed:
     rows: Sequence[Row] = ()
 
     def __len__(self) -> int:
-        return sum(self.lengths)
-
-    @property
-    def lengths(self) -> list[int]:
-        """Of the segments."""
-        return [len(ids) for ids in (self.state, *(row.ids for row in self.rows)) if ids]
+        return len(self.state) + sum(len(row.ids) for row in self.rows)
 
     def ids(self) -> NDArray[np.int64]:
         return np.array([*self.state, *(id_ for row in self.rows for id_ in row.ids)], np.int64)
@@ -38,15 +33,22 @@ class Packed:
 
     def visible(self) -> NDArray[np.bool_]:
         """[token, token of this pass]. The past is visible to all."""
-        segment = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        shared = (segment[:, None] == segment) | (np.arange(len(segment)) < len(self.state))
+        lengths = [len(self.state), *(len(row.ids) for row in self.rows)]
+        segment = np.repeat(np.arange(len(lengths)), lengths)
+        shared: NDArray[np.bool_] = (segment[:, None] == segment) | (segment == 0)
         return np.tril(shared)
 
-    def steps(self, longest: int = 0) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """[segment, step]: its token, and whether there is one. Segments are padded with the first token."""
-        lengths = np.array(self.lengths)
-        taken = np.arange(max(longest, *self.lengths)) < lengths[:, None]
-        return (np.cumsum(taken).reshape(taken.shape) - 1) * taken, taken
+    def taps(self, count: int) -> NDArray[np.int64]:
+        """[tap, token]: what a causal convolution reads, among the past's last `count - 1` tokens and then these."""
+        back, own = np.arange(count - 1, -1, -1)[:, None], np.arange(len(self))
+        place = self.positions() - self.past  # as if its row came right after the state
+        return count - 1 - back + np.where(place - back < len(self.state), place, own)
+
+    def row_steps(self, longest: int = 1) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """[row, step]: its token, and whether there is one. It is padded with the first token, to at least one row."""
+        lengths = [len(row.ids) for row in self.rows] or [0]
+        taken = np.arange(max(longest, *lengths)) < np.array(lengths)[:, None]
+        return (len(self.state) + np.cumsum(taken).reshape(taken.shape) - 1) * taken, taken
 
     def read(self) -> NDArray[np.int64]:
         """The tokens whose final values are wanted. Where there is none, the first: a graph needs one."""

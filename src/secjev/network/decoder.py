@@ -81,39 +81,37 @@ class _DeltaNet(nn.Module):
         self.out_proj = _linear(values, width)
 
     def forward(self, hidden: Tensor, batch: Batch, past_inputs: Tensor, past_state: Tensor) -> _Mixed:
-        # This takes flash-linear-attention's kernel where that is installed and the tensors are on a GPU.
-        from transformers.models.qwen3_5.modeling_qwen3_5 import torch_chunk_gated_delta_rule
+        delta, device, fresh = self._delta, hidden.device, _product(self.in_proj_qkv, hidden)
+        inputs, requests = torch.cat([past_inputs.to(fresh.dtype), fresh], 1), torch.arange(len(fresh), device=device)
+        weights = self.conv1d.weight[:, 0].T
+        mixed = functional.silu((inputs[requests[:, None], batch.taps] * weights[:, None, None]).sum(0)).to(fresh.dtype)
+        keys_width, copies = delta.key_heads * delta.key_width, delta.value_heads // delta.key_heads
+        *pair, values = mixed.split([keys_width, keys_width, delta.channels - 2 * keys_width], 2)
+        heads = [part.unflatten(2, (delta.key_heads, -1)).repeat_interleave(copies, 2) for part in pair]
+        heads.append(values.unflatten(2, (delta.value_heads, -1)))
+        decay = -self.A_log.exp() * functional.softplus(_product(self.in_proj_a, hidden).float() + self.dt_bias)
+        gates = [decay, _product(self.in_proj_b, hidden).sigmoid()]
+        # Tokens past the state's neither decay it nor write to it.
+        in_state = (torch.arange(fresh.shape[1], device=device) < batch.state_lengths[:, None])[..., None]
+        first, state = _delta_rule(past_state, *heads, *(gate * in_state for gate in gates))
+        second, _ = _delta_rule(state[batch.owners], *(part.flatten(0, 1)[batch.steps] for part in (*heads, *gates)))
+        output = self.norm(torch.cat([first.flatten(0, 1), second.flatten(0, 1)])[batch.places]).flatten(2)
+        output = _product(self.out_proj, output * functional.silu(_product(self.in_proj_z, hidden)))
+        latest = batch.state_lengths[:, None] + torch.arange(delta.taps - 1, device=device)
+        return output, inputs[requests[:, None], latest].float(), state
 
-        def by_segment(linear: nn.Linear) -> Tensor:
-            return _product(linear, hidden).flatten(0, 1)[batch.segments]
 
-        delta, fresh = self._delta, by_segment(self.in_proj_qkv)
-        inputs = torch.cat([past_inputs[batch.owners].float(), fresh.float()], 1)
-        mixed = functional.silu(self.conv1d(inputs.mT)).mT.to(fresh.dtype)
-        keys_width = delta.key_heads * delta.key_width
-        queries, keys, values = mixed.split([keys_width, keys_width, delta.channels - 2 * keys_width], 2)
-        queries, keys = (
-            part.unflatten(2, (delta.key_heads, -1)).repeat_interleave(delta.value_heads // delta.key_heads, 2)
-            for part in (queries, keys)
+def _delta_rule(state: Tensor, *parts: Tensor) -> tuple[Tensor, Tensor]:
+    """From queries, keys, values, decays and rates, to the outputs and the last state."""
+    # This takes flash-linear-attention's kernel where that is installed and the tensors are on a GPU.
+    from transformers.models.qwen3_5.modeling_qwen3_5 import torch_chunk_gated_delta_rule
+
+    *heads, decay, rate = parts
+    with torch.autocast(state.device.type, enabled=False):
+        result: tuple[Tensor, Tensor] = torch_chunk_gated_delta_rule(
+            *heads, g=decay, beta=rate, initial_state=state, output_final_state=True, use_qk_l2norm_in_kernel=True
         )
-        # Padding neither decays the state nor writes to it.
-        real = (torch.arange(fresh.shape[1], device=fresh.device) < batch.lengths[:, None])[..., None]
-        decay = -self.A_log.exp() * functional.softplus(by_segment(self.in_proj_a).float() + self.dt_bias)
-        with torch.autocast(hidden.device.type, enabled=False):
-            output, state = torch_chunk_gated_delta_rule(
-                queries,
-                keys,
-                values.unflatten(2, (delta.value_heads, -1)),
-                g=decay * real,
-                beta=by_segment(self.in_proj_b).sigmoid() * real,
-                initial_state=past_state[batch.owners],
-                output_final_state=True,
-                use_qk_l2norm_in_kernel=True,
-            )
-        gates = functional.silu(_product(self.in_proj_z, hidden))
-        output = self.norm(output.flatten(0, 1)[batch.places]).flatten(2) * gates
-        last = batch.lengths[batch.firsts, None] + torch.arange(delta.taps - 1, device=fresh.device)
-        return _product(self.out_proj, output), inputs[batch.firsts[:, None], last], state[batch.firsts]
+    return result
 
 
 class _FeedForward(nn.Module):
@@ -154,7 +152,7 @@ class Decoder(nn.Module):
         """The final values of the read tokens, then what this pass adds to the memory, which has two parts a layer.
 
         For attention those are the new tokens' keys and values. For a recurrent layer they replace the old parts, and
-        hold after each request's first segment.
+        hold at the end of the state.
         """
         hidden, added = self.embed_tokens(batch.ids).float(), []
         for index, layer in enumerate(self.layers):

@@ -17,12 +17,12 @@ class Batch(NamedTuple):
     sines: Tensor
     visible: Tensor  # [request, 1, token, past token and then token]
     read: Tensor  # indexes among all tokens
-    # For recurrent layers, which give each segment a line of its own:
-    segments: Tensor  # [segment, step]: indexes among all tokens
-    lengths: Tensor  # by segment
-    owners: Tensor  # by segment: its request
-    firsts: Tensor  # by request: its first segment
-    places: Tensor  # [request, token]: indexes among all steps
+    # For recurrent layers:
+    state_lengths: Tensor  # by request
+    taps: Tensor  # [tap, request, token]
+    steps: Tensor  # [row, step]: indexes among all tokens
+    owners: Tensor  # by row: its request
+    places: Tensor  # [request, token]: indexes among all tokens and then all steps
 
     @property
     def past(self) -> int:
@@ -35,23 +35,25 @@ def collate(
 ) -> Batch:
     """`padded` may round sizes up, so that fewer shapes occur."""
     tokens, past = padded(max(map(len, packs))), padded(max(pack.past for pack in packs))
-    lengths = np.concatenate([pack.lengths for pack in packs])
-    counts = [len(pack.lengths) for pack in packs]
-    ids, positions, places = np.zeros((3, len(packs), tokens), np.int64)
+    longest = padded(max((len(row.ids) for pack in packs for row in pack.rows), default=1))
+    ids, positions = np.zeros((2, len(packs), tokens), np.int64)
+    taps = np.zeros((backbone.delta.taps, *ids.shape), np.int64)
+    places, steps, owners = np.arange(ids.size).reshape(ids.shape), [], list[int]()
     visible = np.zeros((len(packs), 1, tokens, past + tokens), np.bool_)
     visible[..., past] = True  # padding must see something; for the others, this is overwritten
-    real = np.arange(tokens) < np.array(list(map(len, packs)))[:, None]
     for index, pack in enumerate(packs):
-        ids[index, : len(pack)], positions[index, : len(pack)] = pack.ids(), pack.positions()
+        size, (own_steps, taken) = len(pack), pack.row_steps(longest)
+        ids[index, :size], positions[index, :size] = pack.ids(), pack.positions()
         visible[index, ..., : pack.past] = True
-        visible[index, 0, : len(pack), past : past + len(pack)] = pack.visible()
-    tables = [pack.steps(padded(int(lengths.max()))) for pack in packs]
-    segments = np.concatenate([index * tokens + steps for index, (steps, _) in enumerate(tables)])
-    places[real] = np.flatnonzero(np.concatenate([taken for _, taken in tables]))
+        visible[index, 0, :size, past : past + size] = pack.visible()
+        taps[:, index, :size] = pack.taps(len(taps))
+        places[index, len(pack.state) : size] = ids.size + len(owners) * longest + np.flatnonzero(taken)
+        steps.append(index * tokens + own_steps)
+        owners += [index] * len(own_steps)
     read = np.concatenate([index * tokens + pack.read() for index, pack in enumerate(packs)])
     read = np.pad(read, (0, padded(len(read)) - len(read)))
-    owners, firsts = np.repeat(np.arange(len(packs)), counts), np.cumsum([0, *counts[:-1]])
-    arrays = (ids, *backbone.rotation(positions), visible, read, segments, lengths, owners, firsts, places)
+    recurrent = np.array([len(pack.state) for pack in packs]), taps, np.concatenate(steps), np.array(owners), places
+    arrays = (ids, *backbone.rotation(positions), visible, read, *recurrent)
     return Batch(*(torch.from_numpy(array).to(device) for array in arrays))
 
 

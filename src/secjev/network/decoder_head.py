@@ -25,11 +25,7 @@ class DecisionModel(nn.Module):
         """The logits of each question of each request."""
         backbone, device = self._backbone, self.decoder.norm.weight.device
         memory = blank_memory(backbone, len(requests), device)
-        if any(backbone.recurrent):
-            _, *memory = self.decoder(collate(backbone, [Packed(0, r.state) for r in requests], device), memory)
-            packs = [Packed(len(request.state), rows=request.rows) for request in requests]
-        else:
-            packs = [Packed(0, request.state, request.rows) for request in requests]
+        packs = [Packed(0, request.state, request.rows) for request in requests]
         hidden, *_ = self.decoder(collate(backbone, packs, device), memory)
         head, logits = dict(zip(self._head_names, self.head, strict=True)), []
         with torch.autocast(device.type, enabled=False):

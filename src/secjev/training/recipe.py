@@ -28,7 +28,7 @@ class _Section(BaseModel):
 class Lora(_Section):
     rank: PositiveInt = 16
     alpha: PositiveFloat = 32
-    dropout: float = Field(0.05, ge=0, lt=1)
+    dropout: float = Field(default=0.05, ge=0, lt=1)
 
 
 class Recipe(_Section):

@@ -1,5 +1,6 @@
 """A checkpoint in Kev's layout to a converted folder. One layer is in memory at a time."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
@@ -84,6 +85,7 @@ def _reference(
     rows = [Row([*r.state, *row.ids], [len(r.state) + at for at in row.read]) for r in requests for row in r.rows]
     batch, blank = collate(backbone, [Packed(0, rows=rows)], "cpu"), blank_memory(backbone, 1, "cpu")
     hidden = base.tensor(bases.WORDS)[batch.ids].float()
+    logging.getLogger("transformers.integrations.hub_kernels").setLevel(logging.ERROR)  # it would advise GPU kernels
 
     def measure(name: str, linear: nn.Linear, inputs: tuple[Tensor], output: Tensor) -> None:
         sample = slice(None, None, max(1, output.shape[1] // _SAMPLED_TOKENS))

@@ -84,11 +84,18 @@ class OnnxBackend:
         cosines, sines = self._backbone.rotation(pack.positions()[None])
         inputs = {"embedded": words[None], "cosines": cosines, "sines": sines, "mask": mask, "read": pack.read()}
         if any(self._backbone.recurrent):
-            steps, taken = pack.steps()
-            inputs |= {"steps": steps, "places": np.flatnonzero(taken)[None], "copies": np.zeros(len(steps), np.int64)}
-            before = self._backbone.delta.taps - 1
-            lines = np.concatenate([np.tile(np.arange(before), (len(steps), 1)), before + steps], axis=1)
-            inputs |= {tap_name(tap): lines[:, tap : tap + steps.shape[1]].copy() for tap in range(before + 1)}
+            inputs |= self._recurrent_inputs(pack)
         inputs |= {memory_name(index): part[None] for index, part in enumerate(memory)}
         *added, hidden = (output[0] for output in self._session.run(None, inputs))
         return hidden, added
+
+    def _recurrent_inputs(self, pack: Packed) -> dict[str, NDArray[Any]]:
+        (steps, taken), state, taps = pack.row_steps(), len(pack.state), self._backbone.delta.taps
+        return {
+            **{tap_name(tap): own[None] for tap, own in enumerate(pack.taps(taps))},
+            "places": np.concatenate([np.arange(state), len(pack) + np.flatnonzero(taken)])[None],
+            "in_state": (np.arange(len(pack)) < state).astype(np.float32)[None, :, None],
+            "latest": state + np.arange(taps - 1),
+            "steps": steps,
+            "copies": np.zeros(len(steps), np.int64),
+        }

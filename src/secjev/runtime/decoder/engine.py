@@ -13,26 +13,19 @@ from secjev.protocol.request import Request, validate_request
 from secjev.runtime.decoder.passes import Backend, Reader
 from secjev.runtime.encoder_engine import EncoderEngine
 from secjev.runtime.familiar import softmax
+from secjev.runtime.options import Options
 from secjev.runtime.wordings import KnownWordings
 
 
 class DecoderEngine:
     """Its probabilities are Kev's: one softmax, at one temperature."""
 
-    def __init__(
-        self,
-        card: Card,
-        backbone: Backbone,
-        backend: Backend,
-        precision: str,
-        temperature: float | None,
-        cache_bytes: int,
-    ) -> None:
+    def __init__(self, card: Card, backbone: Backbone, backend: Backend, precision: str, options: Options) -> None:
         self.name, self.released, self.precision = card.name, card.released, precision
-        self.temperature = temperature or card.temperature
+        self.temperature = options.temperature or card.temperature
         self.encode = CausalEncoder(card.tokenizer_json, card.markers, card.interface).encode
-        self.reader = Reader(card, backbone, backend, cache_bytes)
-        self._card, self._wordings = card, KnownWordings(card.tasks)
+        self.reader = Reader(card, backbone, backend, options.state_cache_bytes)
+        self._card, self._wordings, self._threads = card, KnownWordings(card.tasks), options.threads
 
     def warm_up(self) -> None:
         request = validate_request({"state": "", "questions": {"q": {"type": "noul", "instructions": "Ready?"}}})
@@ -63,4 +56,4 @@ class DecoderEngine:
 
     @cached_property
     def _nano(self) -> EncoderEngine:
-        return EncoderEngine(read_checkpoint(find_checkpoint("nano")), "int8", None, 1)
+        return EncoderEngine(read_checkpoint(find_checkpoint("nano")), "int8", None, self._threads)

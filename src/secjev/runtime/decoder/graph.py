@@ -20,7 +20,6 @@ def memory_name(index: int) -> str:
 
 
 def tap_name(tap: int) -> str:
-    """For each step, what this tap of a convolution reads, among the past's last inputs and then the tokens."""
     return f"tap.{tap}"
 
 
@@ -31,7 +30,7 @@ def rotation_for(channels: int) -> Floats:
     int8's steps. Rotating both sides of a product leaves its result alone, and spreads them over a run.
     """
     size = math.gcd(channels, _ROTATED_CHANNELS)
-    signs = reduce(np.kron, [np.array([[1, 1], [1, -1]])] * int(math.log2(size)), np.ones((1, 1)))
+    signs = np.where(np.bitwise_count(np.arange(size)[:, None] & np.arange(size)) % 2, -1, 1)
     return (signs / math.sqrt(size)).astype(np.float32)
 
 
@@ -65,10 +64,12 @@ class GraphWriter:
         graph.input("mask", "float32", ("tokens", "past and tokens"))
         graph.input("read", "int64", ("read",))
         if any(backbone.recurrent):
-            for name in ("steps", *map(tap_name, range(backbone.delta.taps))):
-                graph.input(name, "int64", ("segments", "steps"))
-            graph.input("places", "int64", (1, "tokens"))
-            graph.input("copies", "int64", ("segments",))  # zeros: each segment starts from the one memory
+            for name in (*map(tap_name, range(backbone.delta.taps)), "places"):
+                graph.input(name, "int64", (1, "tokens"))
+            graph.input("in_state", "float32", (1, "tokens", 1))
+            graph.input("latest", "int64", (backbone.delta.taps - 1,))  # of what the taps read: the state's last
+            graph.input("steps", "int64", ("rows", "steps"))
+            graph.input("copies", "int64", ("rows",))  # zeros: each row starts from the one state
         for layer, recurrent in enumerate(backbone.recurrent):
             prefix, last = f"layers.{layer}.", layer == len(backbone.recurrent) - 1
             normed = self._norm(hidden, f"{prefix}input_layernorm")
@@ -103,7 +104,7 @@ class GraphWriter:
         mask = graph.op("Gather", "mask", "read", axis=0) if last else "mask"
         heads = {"q_num_heads": backbone.heads, "kv_num_heads": backbone.key_heads}
         attended = graph.op("Attention", self._wanted(queries, last), *seen, mask, **heads)
-        return graph.op("Mul", attended, graph.op("Sigmoid", self._wanted(*gates, last))) if gates else attended
+        return graph.op("Mul", attended, graph.op("Sigmoid", self._wanted(gates[0], last))) if gates else attended
 
     def _placed(self, values: str, norm: str, heads: int) -> str:
         """Queries or keys, turned by their tokens' positions."""
@@ -122,43 +123,47 @@ class GraphWriter:
         queries, keys = (
             self._by_head(part, unit, delta.key_width, _UNIT_EPSILON / delta.key_width) for part in (queries, keys)
         )
-        decay, rate = (
-            graph.op(
-                "Gather",
-                self._reshape(self._product(hidden, f"{prefix}in_proj_{name}"), -1, delta.value_heads),
-                "steps",
-            )
-            for name in "ab"
-        )
+        decay, rate = (self._product(hidden, f"{prefix}in_proj_{name}") for name in "ab")
         constants = map(graph.constant, (self._tensor(f"{prefix}dt_bias"), -np.exp(self._tensor(f"{prefix}A_log"))))
         gates = graph.ops(f"{CONTRIB}.LinearAttentionGate", 2, decay, *constants, rate)
         shape = delta.value_heads, delta.key_width, delta.value_width
-        past = graph.op("Gather", graph.input(memory_name(2 * layer + 1), "float32", (1, *shape)), "copies")
-        heads = {"q_num_heads": delta.key_heads, "kv_num_heads": delta.value_heads, "update_rule": "gated_delta"}
-        output, state = graph.ops(f"{CONTRIB}.LinearAttention", 2, queries, keys, values, past, *gates, **heads)
-        graph.output(state, ("segments", *shape))
-        output = graph.op("Gather", self._reshape(output, -1, shape[0] * shape[2]), self._wanted("places", last))
+        past = graph.input(memory_name(2 * layer + 1), "float32", (1, *shape))
+        # Tokens past the state's neither decay it nor write to it.
+        first, state = self._delta_rule(past, queries, keys, values, *(graph.op("Mul", g, "in_state") for g in gates))
+        graph.output(state, (1, *shape))
+        by_row = (self._gathered(part, "steps") for part in (queries, keys, values, *gates))
+        second, _ = self._delta_rule(graph.op("Gather", state, "copies"), *by_row)
+        both = graph.op("Concat", first, self._reshape(second, 1, -1, shape[0] * shape[2]), axis=1)
+        output = self._gathered(both, self._wanted("places", last))
         gains = graph.constant(self._tensor(f"{prefix}norm.weight"))
         output = self._by_head(output, gains, delta.value_width, backbone.norm_epsilon)
         return graph.op("Mul", output, self._silu(self._wanted(self._product(hidden, f"{prefix}in_proj_z"), last)))
 
+    def _delta_rule(self, state: str, queries: str, keys: str, values: str, *gates: str) -> list[str]:
+        heads = {"q_num_heads": self._backbone.delta.key_heads, "kv_num_heads": self._backbone.delta.value_heads}
+        operands = (queries, keys, values, state, *gates)
+        return self._graph.ops(f"{CONTRIB}.LinearAttention", 2, *operands, update_rule="gated_delta", **heads)
+
+    def _gathered(self, tokens: str, indexes: str) -> str:
+        """[line, step, channel], from indexes by line and step."""
+        flat = self._graph.op("Flatten", tokens, axis=2)
+        return self._graph.op("Gather", flat, indexes)
+
     def _convolved(self, hidden: str, prefix: str, layer: int) -> list[str]:
-        """Queries, keys and values, as [segment, step, channel]."""
+        """Queries, keys and values."""
         graph, delta = self._graph, self._backbone.delta
         cuts, shape = [n * delta.key_heads * delta.key_width for n in (1, 2)], (1, delta.taps - 1, delta.channels)
         matrices = np.split(self._tensor(f"{prefix}in_proj_qkv.weight"), cuts)
         sizes = graph.constant(np.array(list(map(len, matrices)), np.int64))
         pasts = graph.ops("Split", 3, graph.input(memory_name(2 * layer), "float32", shape), sizes, axis=2)
-        latest = graph.constant(np.arange(1 - delta.taps, 0, dtype=np.int64))
         parts, tails = [], []
         for matrix, past, taps in zip(
             matrices, pasts, np.split(self._tensor(f"{prefix}conv1d.weight"), cuts), strict=True
         ):
             inputs = graph.op("Concat", past, self._product(hidden, f"{prefix}in_proj_qkv", matrix), axis=1)
-            tails.append(graph.op("Gather", inputs, latest, axis=1))
-            inputs = self._reshape(inputs, -1, len(matrix))
+            tails.append(graph.op("Gather", inputs, "latest", axis=1))
             terms = (
-                graph.op("Mul", graph.op("Gather", inputs, tap_name(tap)), graph.constant(weights))
+                graph.op("Mul", self._gathered(inputs, tap_name(tap)), graph.constant(weights))
                 for tap, weights in enumerate(taps[:, 0].T)
             )
             parts.append(self._silu(reduce(partial(graph.op, "Add"), terms)))

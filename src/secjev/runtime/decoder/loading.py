@@ -44,7 +44,7 @@ def load_decoder(folder: Path, name: str | None, options: Options) -> DecoderEng
         base = checkpoint.open_base(options.base)
         backend = TorchBackend(checkpoint, base, precision, usable)
     card = replace(checkpoint.card, name=name or checkpoint.card.name)
-    return DecoderEngine(card, base.backbone, backend, precision, options.temperature, options.state_cache_bytes)
+    return DecoderEngine(card, base.backbone, backend, precision, options)
 
 
 def _has_gpu() -> bool:
@@ -64,7 +64,7 @@ def _on_onnx(folder: Path, name: str | None, options: Options) -> DecoderEngine:
         raise SecjevError(f"{folder} was converted for a CPU with VNNI, which this one lacks: use its checkpoint")
     backend = OnnxBackend(folder, converted.backbone, options.threads)
     card = replace(converted.card, name=name or converted.card.name)
-    return DecoderEngine(card, converted.backbone, backend, precision, options.temperature, options.state_cache_bytes)
+    return DecoderEngine(card, converted.backbone, backend, precision, options)
 
 
 def _stamps(folder: Path) -> list[list[object]]:

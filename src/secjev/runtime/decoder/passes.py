@@ -90,8 +90,7 @@ class Reader:
 
     def _fit(self, steps: Sequence[Step]) -> bool:
         """Padded to one size, and with the past that each must be given."""
-        tokens, past = (max(sizes) for sizes in zip(*((len(pack), pack.past) for pack, _ in steps), strict=True))
-        return len(steps) * max(tokens, past // 8) <= self._backend.batch_tokens
+        return len(steps) * max(max(len(pack), pack.past // 8) for pack, _ in steps) <= self._backend.batch_tokens
 
     def _plan(self, request: CausalEncoded, hidden: list[Floats]) -> _Plan:
         state, size = request.state, self._backend.pass_tokens
@@ -99,7 +98,7 @@ class Reader:
         if (memory := self.cache.get(state)) is None:
             memory, parts = self._backend.blank, -(-len(state) // size)
             for start, end in pairwise(len(state) * part // parts for part in range(parts + 1)):
-                rows = groups.pop(0) if end == len(state) and not any(self._recurrent) else ()
+                rows = groups.pop(0) if end == len(state) else ()
                 values, added = yield Packed(start, state[start:end], rows), memory
                 hidden += [values] if rows else []
                 memory = [
