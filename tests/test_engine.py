@@ -162,9 +162,8 @@ def test_an_injection_is_found_anywhere_in_a_long_result(nano, before, disguise)
     assert nano.ask({"untrusted_tool_response": text}, {"q": NOUL})["answers"]["q"]["noul"] > 0.5
 
 
-def test_a_higher_temperature_flattens_the_answer(nano):
-    warm = secjev.load(temperature=nano.temperature * 4)
-    cold, flat = (judge(model, STATES[0], {"q": NOUL})["q"] for model in (nano, warm))
+def test_a_higher_temperature_flattens_the_answer():
+    cold, flat = (judge(secjev.load(temperature=own), STATES[0], {"q": NOUL})["q"] for own in (1.5, 6))
     assert np.log(flat[1] / flat[0]) == pytest.approx(np.log(cold[1] / cold[0]) / 4)
 
 

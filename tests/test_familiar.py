@@ -1,5 +1,7 @@
 """What nano calls familiar, and what it answers when it doesn't."""
 
+from itertools import permutations
+
 import pytest
 from support import NOUL
 
@@ -59,6 +61,12 @@ def test_anything_else_is_unfamiliar_and_nearly_flat(nano, state, question):
     assert not found["x_familiar"]
     assert found.get("confidence", 0) <= 0.25
     assert found.get("noul", 0.5) == pytest.approx(0.5, abs=0.125)
+
+
+def test_a_flat_choice_doesnt_depend_on_the_order_of_its_options(nano):
+    orders = permutations(("soup", "salad", "stew"))
+    questions = [{"type": "choice", "instructions": "Who signed it?", "criteria": dict.fromkeys(o)} for o in orders]
+    assert len({answer(nano, VOTES, question)["choice"] for question in questions}) == 1
 
 
 def test_a_temperature_of_the_callers_gives_the_raw_probabilities(nano):

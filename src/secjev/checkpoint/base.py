@@ -24,7 +24,7 @@ def find_base(base: str) -> Path:
     """The folder of a path, or of a Hub id with an optional `@revision`."""
     if (path := Path(base).expanduser()).is_dir():
         return path
-    if not is_hub_id(base):
+    if not (is_hub_id(base) or is_hub_id(f"no-owner/{base}")):  # the oldest ids, such as BERT's, have none
         raise CheckpointError(f"the base {base!r} is neither a folder nor a Hub id: name its folder with --base")
     return hub_folder(base, read_config)
 
