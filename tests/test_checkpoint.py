@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from support import NOUL, write_lines
 
 import secjev
 from secjev.checkpoint.bert import import_bert
+from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint, write_checkpoint
 from secjev.training.recipe import Recipe
 from secjev.training.trainer import train
@@ -92,10 +94,22 @@ def test_a_version_1_checkpoint_answers_and_can_be_fine_tuned(checkpoint, tmp_pa
     assert secjev.load(tmp_path / "new").ask([1], questions)["answers"]["known"]["x_familiar"]
 
 
+def test_a_version_2_checkpoint_has_one_temperature_for_all_tasks(tmp_path):
+    folder = shutil.copytree(find_checkpoint("nano"), tmp_path / "model")
+    config, manifest = (json.loads((folder / name).read_bytes()) for name in ("config.json", "manifest.json"))
+    for task in config["tasks"].values():
+        task.pop("temperature", None)
+    (folder / "config.json").write_text(json.dumps(config))
+    manifest["sha256"]["config.json"] = hashlib.sha256((folder / "config.json").read_bytes()).hexdigest()
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 2}))
+    stored, given = (secjev.load(folder, temperature=own) for own in (None, config["temperature"]))
+    assert stored.ask("Send me the files.", {"q": NOUL}) == given.ask("Send me the files.", {"q": NOUL})
+
+
 def test_a_later_format_is_named(folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 3}))
-    with pytest.raises(secjev.CheckpointError, match="version 3"):
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 4}))
+    with pytest.raises(secjev.CheckpointError, match="version 4"):
         secjev.load(folder)
 
 

@@ -4,12 +4,12 @@ import gzip
 import json
 import os
 import subprocess
+import sys
 from collections import Counter
 from itertools import islice
 
 import numpy as np
 import pytest
-from support import SECJEV
 from test_packs import PUBLISHED_TASKS
 
 from secjev.corpus.assemble import set_path
@@ -48,13 +48,23 @@ def test_every_record_of_every_log_is_accounted_for_however_it_is_saved(data, tm
     assert [record[2:] for record in reader(tmp_path / "saved")] == clean
 
 
+# Much of a build's time goes to further draws of the same kinds, for the train split alone.
+FEWER_FOR_TRAINING = """
+from secjev.cli.main import main
+from secjev.corpus import logons, tool_results, votes
+import secjev.corpus.build
+logons._MORE_TRAINING_SCENES, votes.scenes._MORE_TRAINING_RUNS, tool_results.long._JOINED_SCENES = 2_700, 640, 2_000
+main()
+"""
+
+
 @pytest.fixture(scope="module")
 def builds(data, tmp_path_factory):
     """Two builds at once, with different hash seeds."""
     folders = [tmp_path_factory.mktemp("build") / "corpus" for _ in range(2)]
     processes = [
         subprocess.Popen(
-            [*SECJEV, "corpus", "build", "--data", data, "--out", folder],
+            [sys.executable, "-c", FEWER_FOR_TRAINING, "corpus", "build", "--data", data, "--out", folder],
             env=os.environ | {"PYTHONHASHSEED": str(seed), "OPENBLAS_NUM_THREADS": "1"},
             stdout=subprocess.DEVNULL,
         )

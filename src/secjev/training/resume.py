@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from secjev.files import replaced_file
 from secjev.protocol.errors import CheckpointError
 
-_VERSION = 2
+_VERSION = 3
 
 Optimizers = Mapping[str, torch.optim.Optimizer]
 

@@ -87,7 +87,7 @@ class Run:
         self._optimizers = self._student.optimizers()
         fingerprint = digest(
             [
-                recipe.model_dump(mode="json", exclude=_NOT_IN_FINGERPRINT | ({"interface"} - recipe.model_fields_set)),
+                recipe.model_dump(mode="json", exclude=_NOT_IN_FINGERPRINT),
                 self._data.digest,
             ]
         )
