@@ -37,7 +37,7 @@ def cached(kind: str, key: object, fill: Callable[[Path], None]) -> Path:
 def stamp(path: Path) -> list[object]:
     """Changes when the file does, without reading it."""
     status = path.stat()
-    return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return [str(path.resolve()), status.st_size, status.st_mtime_ns]
 
 
 def sha256(path: Path) -> str:

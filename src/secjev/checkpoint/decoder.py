@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,12 @@ from numpy.typing import NDArray
 from secjev.checkpoint.format import TrainedTask, Weights
 from secjev.encoding.causal import KEV_MARKERS, Interface, Readouts
 
-HEAD_FILE = "head.pt"
+HEAD_FILE = "head.pt"  # of a checkpoint in Kev's layout
+DESCRIPTION = "converted.json"  # of one that is converted for the CPU
+
+
+def is_decoder(folder: Path) -> bool:
+    return (folder / HEAD_FILE).exists() or (folder / DESCRIPTION).exists()
 
 
 class Delta(NamedTuple):

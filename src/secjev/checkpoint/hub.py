@@ -33,7 +33,7 @@ def hub_folder(name: str, check: Callable[[Path], object]) -> Path:
         say(f"Fetching {name}. Its terms: https://huggingface.co/{repository}")
         try:
             folder = Path(snapshot_download(repository, revision=revision or None, allow_patterns=_FILES))
-        except (OSError, ValueError, RuntimeError) as error:
+        except Exception as error:  # its HTTP library's errors have no class in common with its own
             reason = str(error).strip().partition("\n")[0]
             raise CheckpointError(f"{name} is no folder, and can't be fetched from the Hub: {reason}") from None
         for path in folder.iterdir():

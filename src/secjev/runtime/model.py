@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
+from secjev.checkpoint.decoder import is_decoder
 from secjev.checkpoint.sources import find_checkpoint
-from secjev.checkpoint.store import MANIFEST, read_checkpoint
+from secjev.checkpoint.store import read_checkpoint
 from secjev.protocol.answers import Judgement, Response, build_answer
 from secjev.protocol.errors import CheckpointError, SecjevError, located
 from secjev.protocol.request import Request, validate_request
@@ -37,11 +38,10 @@ def load(
         None if base is None else os.fspath(base), precision, device, temperature, threads, state_cache_bytes
     )
     folder = find_checkpoint(model)
-    if not (folder / MANIFEST).exists():
-        from secjev.runtime.decoder.loading import is_decoder, load_decoder
+    if is_decoder(folder):
+        from secjev.runtime.decoder.loading import load_decoder
 
-        if is_decoder(folder):
-            return Model(load_decoder(folder, None if Path(model).expanduser().exists() else str(model), options))
+        return Model(load_decoder(folder, None if Path(model).expanduser().exists() else str(model), options))
     checkpoint = read_checkpoint(folder)
     if base is not None or precision == "bf16" or device not in ("auto", "cpu"):
         raise SecjevError(f"{checkpoint.name} is whole, and runs on the CPU in int8 or fp32: it takes no base or GPU")

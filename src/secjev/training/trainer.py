@@ -85,12 +85,7 @@ class Run:
         self._model: nn.Module = self._accelerator.prepare(self._network)
         self._parameters = [p for p in self._network.parameters() if p.requires_grad]
         self._optimizers = self._student.optimizers()
-        fingerprint = digest(
-            [
-                recipe.model_dump(mode="json", exclude=_NOT_IN_FINGERPRINT),
-                self._data.digest,
-            ]
-        )
+        fingerprint = digest([recipe.model_dump(mode="json", exclude=_NOT_IN_FINGERPRINT), self._data.digest])
         out = recipe.out.resolve()
         self._resume = ResumeFile(out.with_name(f"{out.name}.resume.safetensors"), fingerprint)
         self._schedule = self._plan()
@@ -138,8 +133,7 @@ class Run:
 
     def backward(self, progress: Progress) -> float:
         """Give the parameters the gradients of a step's mean loss over scenes, and return this process's part of it."""
-        student = self._student
-        accelerator, recipe, step = self._accelerator, self._recipe, progress.step
+        student, accelerator, recipe, step = self._student, self._accelerator, self._recipe, progress.step
         random = seeded(recipe.seed, step, accelerator.process_index)
         torch.manual_seed(random.getrandbits(32))
         scenes = list(enumerate(self._schedule[step]))

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from secjev.checkpoint.decoder import Backbone, Card, Delta
+from secjev.checkpoint.decoder import DESCRIPTION, Backbone, Card, Delta
 from secjev.checkpoint.format import TrainedTask
 from secjev.encoding.layout import HIDDEN
 from secjev.encoding.packing import Packed
@@ -20,7 +20,7 @@ from secjev.runtime.decoder.passes import Memory, Result, Step
 from secjev.runtime.onnx_session import open_session
 
 FORMAT, VERSION = "secjev-converted", 1
-DESCRIPTION, GRAPH, WEIGHTS, WORDS = "converted.json", "graph.onnx", "weights.bin", "words.npy"
+GRAPH, WEIGHTS, WORDS = "graph.onnx", "weights.bin", "words.npy"
 _HEAD, _TOKENIZER = "head.safetensors", "tokenizer.json"
 
 

@@ -5,22 +5,18 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from secjev.checkpoint.cache import cache_path, cached, stamp
-from secjev.checkpoint.decoder import HEAD_FILE
+from secjev.checkpoint.cache import cache_path, cached, sha256, stamp
+from secjev.checkpoint.decoder import DESCRIPTION, HEAD_FILE
 from secjev.extras import needs_torch_extra
 from secjev.files import replaced_file
 from secjev.protocol.errors import SecjevError
-from secjev.runtime.decoder.converted import DESCRIPTION, VERSION, OnnxBackend, read_description
+from secjev.runtime.decoder.converted import VERSION, OnnxBackend, read_description
 from secjev.runtime.decoder.engine import DecoderEngine
 from secjev.runtime.onnx_session import int8_saturates, integer_for
 from secjev.runtime.options import Options
 from secjev.terminal import say
 
 _TORCH_CPU = "torch-cpu"
-
-
-def is_decoder(folder: Path) -> bool:
-    return (folder / HEAD_FILE).exists() or (folder / DESCRIPTION).exists()
 
 
 def load_decoder(folder: Path, name: str | None, options: Options) -> DecoderEngine:
@@ -74,7 +70,7 @@ def _stamps(folder: Path) -> list[list[object]]:
 def _convert(folder: Path, options: Options) -> Path:
     """The converted folder. Finding an earlier one takes no PyTorch, so a note says where the base was then."""
     integer = integer_for(options.precision or "int8")
-    key = [VERSION, integer and integer.__name__, _stamps(folder)]
+    key = [VERSION, integer and integer.__name__, _stamps(folder), sha256(folder / HEAD_FILE)]
     local = options.base and Path(options.base).expanduser().resolve()
     note = cache_path("bases", [key, str(local) if local and local.is_dir() else options.base])
     if note.exists() and (known := Path(note.read_text(encoding="utf-8"))).is_dir():
