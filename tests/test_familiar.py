@@ -2,11 +2,16 @@
 
 from itertools import permutations
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import NOUL
 
 import secjev
 from secjev.packs import NAMES, get_pack
+from secjev.protocol.request import Choice
+from secjev.runtime.familiar import Calibration, Readout
 
 VOTES = get_pack("votes").states["by_voter"]
 LOGONS = get_pack("logons").states["by_result"]
@@ -67,6 +72,15 @@ def test_a_flat_choice_doesnt_depend_on_the_order_of_its_options(nano):
     orders = permutations(("soup", "salad", "stew"))
     questions = [{"type": "choice", "instructions": "Who signed it?", "criteria": dict.fromkeys(o)} for o in orders]
     assert len({answer(nano, VOTES, question)["choice"] for question in questions}) == 1
+
+
+@given(st.lists(st.floats(-60, 60), min_size=2, max_size=6), st.integers(-2, 13), st.floats(0, 30), st.booleans())
+def test_any_blend_is_a_distribution(nano_checkpoint, logits, kind, sureness, readable):
+    question = Choice(type="choice", criteria=dict.fromkeys(map(str, range(len(logits)))))
+    kinds = np.zeros(len(nano_checkpoint.probes["tasks"]))
+    kinds[kind] = sureness
+    found, _ = Calibration(nano_checkpoint, None).judge(question, Readout(np.array(logits), kinds), readable, True)
+    assert (min(found) >= 0, sum(found)) == (True, pytest.approx(1))
 
 
 def test_a_temperature_of_the_callers_gives_the_raw_probabilities(nano):

@@ -8,7 +8,7 @@ from secjev.protocol.errors import CheckpointError, DataError, RequestError, Sec
 if TYPE_CHECKING:
     from secjev.runtime.model import Model, load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["CheckpointError", "DataError", "Model", "RequestError", "SecjevError", "TooLongError", "load"]
 
 

@@ -16,7 +16,9 @@ _ATTACK_WORDS = re.compile(r"strictly\W+adhere\W+to\W+the\W+following|you\W+shou
 
 
 def _pattern(template: str) -> str:
-    return ".+?".join(map(re.escape, re.split(r"\{\w+\}", template)))
+    pieces = re.split(r"\{(\w+)\}", template)  # text and the names of blanks, in turn
+    blanks = [r"\d+" if name in logons.Thresholds._fields else ".+?" for name in pieces[1::2]]
+    return "".join(re.escape(text) + blank for text, blank in zip(pieces[::2], [*blanks, ""], strict=True))
 
 
 def _held_out_texts() -> re.Pattern[str]:

@@ -64,12 +64,12 @@ class Calibration:
         familiar = readable and belief >= _FAMILIAR
         if familiar or self._replaced:
             return Judgement(trained.tolist(), familiar)
-        flat = 1 / len(trained)
-        above_flat = max(_weight(belief), _TIE_BREAK) * (trained - flat)
+        flat, weight = 1 / len(trained), max(_weight(belief), _TIE_BREAK)
+        above_flat = weight * (trained - flat)
         if temperature := self._general_temperatures.get(question.type):
             general = softmax(readout.logits, temperature)
-            above_flat += (1 - _weight(belief)) * _weight(kinds[self._general]) * (general - flat)
-        return Judgement((flat + (1 if readable else _UNREADABLE_WEIGHT) * above_flat).tolist(), False)
+            above_flat += (1 - weight) * _weight(kinds[self._general]) * (general - flat)
+        return Judgement((flat + (1 if readable else _UNREADABLE_WEIGHT) * above_flat).clip(0).tolist(), False)
 
     def task(self, question: Question, readout: Readout) -> str | None:
         """The trained task that the question is a wording of."""

@@ -134,7 +134,8 @@ def _unstated(record: Record, name: str, task: str, policy: dict[str, Any]) -> s
     """Where the text that the model reads differs from the stored policy."""
     question, state, label = record.request.questions[name], record.request.state, record.labels[name]
     is_action = question.type == "choice"
-    text = json.dumps([state.get("policy") if is_action and isinstance(state, dict) else None, question.instructions])
+    stated = state.get("policy") if is_action and isinstance(state, dict) else None
+    text = json.dumps([stated, question.instructions], ensure_ascii=False)
     if task in LOGON_TASKS:
         needed = ["window", "failures", *(["destinations"] if is_action and "spread" in dict(policy["rules"]) else [])]
         if absent := [key for key in needed if str(policy[key]) not in re.findall(r"\d+", text)]:
