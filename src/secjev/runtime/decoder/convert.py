@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from secjev.checkpoint import base as bases
-from secjev.checkpoint.decoder import option_logits
 from secjev.checkpoint.format import quantize_rows
 from secjev.checkpoint.kev import KevCheckpoint
 from secjev.encoding.causal import CausalEncoded, CausalEncoder, Row
@@ -23,7 +22,7 @@ from secjev.protocol.request import validate_request
 from secjev.protocol.values import parse_json
 from secjev.runtime.decoder.converted import GRAPH, WEIGHTS, WORDS, Converted, OnnxBackend, write_description
 from secjev.runtime.decoder.graph import ALWAYS_EXACT, GraphWriter, rotated
-from secjev.runtime.decoder.passes import Reader
+from secjev.runtime.decoder.passes import Reader, question_logits
 from secjev.runtime.familiar import softmax
 from secjev.runtime.onnx_graph import Graph
 from secjev.runtime.onnx_products import Floats, Integer
@@ -105,13 +104,8 @@ def _reference(
     final = functional.rms_norm(
         hidden[0, batch.read], [backbone.width], base.tensor("norm.weight"), backbone.norm_epsilon
     )
-    logits = []
-    for request, own in zip(
-        requests, final.split([sum(len(row.read) for row in r.rows) for r in requests]), strict=True
-    ):
-        together = option_logits(card.interface, card.head, own.numpy(), request.readouts, np.einsum)
-        logits += np.split(together, np.cumsum(request.option_counts)[:-1])
-    return logits, errors
+    by_request = zip(requests, final.split([sum(len(row.read) for row in r.rows) for r in requests]), strict=True)
+    return [logits for request, own in by_request for logits in question_logits(card, request, own.numpy())], errors
 
 
 def _rounded(rows: Tensor) -> Tensor:

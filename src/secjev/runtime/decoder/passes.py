@@ -86,7 +86,7 @@ class Reader:
             for plan, result in zip(plans, self._backend.run(steps), strict=True):
                 if following := _advance(plan, result):
                     waiting.appendleft((plan, following))
-        return list(map(self._head, requests, hidden))
+        return [question_logits(self._card, r, np.concatenate(own)) for r, own in zip(requests, hidden, strict=True)]
 
     def _fit(self, steps: Sequence[Step]) -> bool:
         """Padded to one size, and with the past that each must be given."""
@@ -110,12 +110,12 @@ class Reader:
             values, _ = yield Packed(len(state), rows=rows), memory
             hidden.append(values)
 
-    def _head(self, request: CausalEncoded, hidden: list[Floats]) -> list[Floats]:
-        # einsum, not `@`: BLAS would start threads of its own beside the back end's.
-        logits = option_logits(
-            self._card.interface, self._card.head, np.concatenate(hidden), request.readouts, np.einsum
-        )
-        return [logits[start:end] for start, end in pairwise(accumulate(request.option_counts, initial=0))]
+
+def question_logits(card: Card, request: CausalEncoded, hidden: Floats) -> list[Floats]:
+    """For each question, its options' logits, from the final values of the request's read tokens."""
+    # einsum, not `@`: BLAS would start threads of its own beside the back end's.
+    logits = option_logits(card.interface, card.head, hidden, request.readouts, np.einsum)
+    return [logits[start:end] for start, end in pairwise(accumulate(request.option_counts, initial=0))]
 
 
 def _advance(plan: _Plan, result: Result) -> Step | None:
