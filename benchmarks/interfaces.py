@@ -20,7 +20,7 @@ from secjev.corpus.splits import seeded
 from secjev.evaluation.compare import compare
 from secjev.evaluation.metrics import grouped, summarize
 from secjev.evaluation.run import evaluate, read_labelled
-from secjev.training.recipe import Recipe
+from secjev.training.recipe import Lora, Recipe
 from secjev.training.trainer import train
 
 BASE = "HuggingFaceTB/SmolLM2-135M"
@@ -53,7 +53,8 @@ def trained(out: Path, data: Path, shares: dict[str, float], count: int, **origi
     if not out.exists():
         scenes = {source: round(share * count) for source, share in shares.items()}
         settings = {"epochs": 1, "evaluations": 1, "learning_rate": 6e-4, "held_out_scenes": min(count, 120)}
-        print(f"{out.name}: {train(Recipe(data=data, out=out, scenes=scenes, **settings, **origin))['seconds']} s")
+        recipe = Recipe(data=data, out=out, scenes=scenes, lora=Lora(dropout=0), **settings, **origin)
+        print(f"{out.name}: {train(recipe)['seconds']} s")
     return out
 
 
@@ -108,7 +109,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--scenes", type=int, default=2_000, help="to train each on")
+    parser.add_argument("--scenes", type=int, default=900, help="to train each on")
     parser.add_argument("--questions", type=int, default=QUESTIONS, help="to ask each")
     parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS))
     main(**vars(parser.parse_args()))

@@ -55,9 +55,12 @@ class _Attention(nn.Module):
         )
         seen = (torch.cat([past.to(new.dtype), new], 1) for past, new in ((past_keys, keys), (past_values, values)))
         by_head = [part.unflatten(2, (-1, head)).transpose(1, 2) for part in (queries, *seen)]
-        attended = functional.scaled_dot_product_attention(
-            by_head[0], by_head[1], by_head[2], batch.visible, enable_gqa=True
-        ).transpose(1, 2)
+        # The CPU compiles bf16 attention anew for each length, which takes longer than fp32 does in all.
+        asking, *held = (part if part.is_cuda else part.float() for part in by_head)
+        with torch.autocast(hidden.device.type, enabled=False):
+            attended = functional.scaled_dot_product_attention(
+                asking, held[0], held[1], batch.visible, enable_gqa=True
+            ).transpose(1, 2)
         attended = attended * gates.sigmoid() if backbone.gated else attended
         return _product(self.o_proj, attended.flatten(2)), keys, values
 

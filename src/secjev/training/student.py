@@ -89,6 +89,11 @@ def scene_means(losses: Tensor, counts: list[int]) -> Tensor:
 def with_lora(network: nn.Module, lora: Lora, targets: Sequence[str]) -> Any:
     """Put adapters into `network`'s modules of these names, and freeze the rest."""
     from peft import LoraConfig, LoraModel
+    from peft.tuners.lora import LoraLayer
 
     config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=list(targets))
-    return LoraModel(network, config, "default")
+    adapted = LoraModel(network, config, "default")
+    for module in network.modules():
+        if isinstance(module, LoraLayer):
+            module.cast_input_dtype_enabled = False  # autocast would cast it straight back
+    return adapted
