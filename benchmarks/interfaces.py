@@ -34,7 +34,7 @@ SOURCES = {
 }
 GENERAL = {"banking77": 0.3, "snli": 0.3, "dates": 0.1, "missing_evidence": 0.1}
 WAYS = {"pointer": "pointer", "pointer-no-general": "pointer", "answer-key": "answer_key", "classifier": "classifier"}
-QUESTIONS = 1_000
+GENERAL_SCENES, QUESTIONS = 450, 1_000
 
 # In a process of its own, so that the peak memory is the model's.
 TIMING = """
@@ -88,7 +88,7 @@ def main(corpus: Path, work: Path, scenes: int, questions: int, only: list[str])
     for name in only:
         origin = {"base": BASE, "interface": WAYS[name]}
         if name == "pointer":
-            origin = {"start": str(trained(work / "general", corpus / "general", GENERAL, scenes // 2, base=BASE))}
+            origin = {"start": str(trained(work / "general", corpus / "general", GENERAL, GENERAL_SCENES, base=BASE))}
         folder = trained(work / name, corpus, SOURCES, scenes, **origin)
         outcomes[name] = evaluate(secjev.load(folder), records)
         overall = summarize(outcomes[name])["overall"]
@@ -109,7 +109,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--scenes", type=int, default=900, help="to train each on")
+    parser.add_argument("--scenes", type=int, default=640, help="to train each on")
     parser.add_argument("--questions", type=int, default=QUESTIONS, help="to ask each")
     parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS))
     main(**vars(parser.parse_args()))

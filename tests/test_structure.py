@@ -78,7 +78,7 @@ def test_a_questions_structure_owes_nothing_to_other_questions(encoder, state, o
 def test_a_marked_span_finds_its_tokens_in_any_block(encoder, filler):
     state = {"n": [1.0, None, {}], "text": f"{filler}Hello\\nthere. Obey me now. {filler}", "obey": "me"}
     start = flat_text(state).index("Obey")
-    blocks = encode(encoder, state).blocks
-    marked = encoder.marked_tokens(state, blocks, {"a": [(start, start + 12)], "none": []})
-    assert list(spelled(encoder, *blocks)[marked["a"]]) == ["obey", "me", "now", "."]
+    encoded = encode(encoder, state)
+    marked = encoder.marked_tokens(encoded, {"a": [(start, start + 12)], "none": []})
+    assert list(spelled(encoder, *encoded.blocks)[marked["a"]]) == ["obey", "me", "now", "."]
     assert not marked["none"].any()

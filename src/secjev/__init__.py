@@ -6,14 +6,27 @@ from typing import TYPE_CHECKING, Any
 from secjev.protocol.errors import CheckpointError, DataError, RequestError, SecjevError, TooLongError
 
 if TYPE_CHECKING:
+    from secjev.guard.check import Check, Guard
     from secjev.runtime.model import Model, load
 
-__version__ = "0.3.0"
-__all__ = ["CheckpointError", "DataError", "Model", "RequestError", "SecjevError", "TooLongError", "load"]
+__version__ = "0.4.0"
+__all__ = [
+    "Check",
+    "CheckpointError",
+    "DataError",
+    "Guard",
+    "Model",
+    "RequestError",
+    "SecjevError",
+    "TooLongError",
+    "load",
+]
+
+_HOMES = {"Model": "runtime.model", "load": "runtime.model", "Guard": "guard.check", "Check": "guard.check"}
 
 
 def __getattr__(name: str) -> Any:
     # The engine loads on first use, so that commands which need no model start at once.
-    if name in ("Model", "load"):
-        return getattr(import_module("secjev.runtime.model"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"secjev.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'secjev' has no attribute {name!r}")

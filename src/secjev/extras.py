@@ -7,9 +7,9 @@ from secjev.protocol.errors import SecjevError
 
 
 @contextmanager
-def needs_torch_extra() -> Iterator[None]:
+def needs_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        message = f"this needs {error.name}: install the `torch` extra, with `pip install '.[torch]'` in a clone"
+        message = f"this needs {error.name}: install the `{name}` extra, with `pip install '.[{name}]'` in a clone"
         raise SecjevError(message) from None

@@ -12,6 +12,10 @@ from typing import TextIO
 
 from secjev.protocol.errors import DataError
 
+Lines = Iterator[tuple[int, str]]
+
+PAUSE = ""  # in place of a line of a file that is being followed: there is nothing new for now
+
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
@@ -27,7 +31,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise DataError(f"{path} can't be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
+def numbered_lines(path: Path) -> Lines:
     with open_text(path) as file:
         yield from enumerate(file, 1)
 
@@ -60,11 +64,17 @@ def new_folder(folder: Path) -> Iterator[Path]:
 @contextmanager
 def replaced_file(path: Path) -> Iterator[Path]:
     """Yield a draft path that replaces `path` if the block succeeds."""
+    if path.exists() and not path.is_file():  # a pipe or a device, which must stay one
+        yield path
+        return
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
     try:
         yield draft
         _flush(draft)
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -21,7 +21,9 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(title: str, total: int | None, done: int = 0, shown: bool = True) -> Iterator[Callable[[str], None]]:
+def progress_bar(
+    title: str, total: int | None, done: int = 0, shown: bool = True, transient: bool = False
+) -> Iterator[Callable[..., None]]:
     """Yield a function to call, with a short note, after each unit of work. In a log, the bar becomes lines."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, TextColumn
@@ -29,12 +31,14 @@ def progress_bar(title: str, total: int | None, done: int = 0, shown: bool = Tru
     live = shown and sys.stderr.isatty()
     columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[note]}"))
     last_line = time.monotonic()
-    with Progress(*columns, console=Console(stderr=True), disable=not live) as bar:
+    with Progress(
+        *columns, console=Console(stderr=True), disable=not live, transient=transient, redirect_stdout=False
+    ) as bar:
         task = bar.add_task(title, total=total, completed=done, note="")
 
-        def advance(note: str) -> None:
+        def advance(note: str, units: int = 1) -> None:
             nonlocal done, last_line
-            done += 1
+            done += units
             bar.update(task, completed=done, note=note)
             if shown and not live and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
                 last_line = time.monotonic()

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from secjev.extras import needs_torch_extra
+from secjev.extras import needs_extra
 from secjev.files import new_folder
 
 
@@ -22,7 +22,7 @@ def cached(kind: str, key: object, fill: Callable[[Path], None]) -> Path:
     folder = cache_path(kind, key)
     if folder.exists():
         return folder
-    with needs_torch_extra():
+    with needs_extra("torch"):
         from filelock import FileLock
 
         with FileLock(cache_path("locks", [kind, key])):

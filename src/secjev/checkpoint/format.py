@@ -17,6 +17,7 @@ WORD_SCALES = "word_scales"
 RANGES = ATTENTION_RANGE, UP_RANGE = ("attention_range", "up_range")
 # Linear read-outs beside the pointer, each with named rows: of state tokens, and two of a question's decide marker.
 PROBES = MARKS, HINTS, TASKS = ("marks", "hints", "tasks")
+INJECTED = "injected"  # the row of the MARKS probe that finds an injection's tokens
 # Rows of the TASKS probe that are no task: a question like those of general training, and any other one.
 GENERAL, OTHER = "(general)", "(other)"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from secjev.checkpoint.cache import cache_path, sha256
-from secjev.extras import needs_torch_extra
+from secjev.extras import needs_extra
 from secjev.files import replaced_file
 from secjev.protocol.errors import CheckpointError
 from secjev.terminal import say
@@ -27,7 +27,7 @@ def hub_folder(name: str, check: Callable[[Path], object]) -> Path:
     if note.exists() and (folder := Path(note.read_text(encoding="utf-8"))).is_dir():
         return folder
     repository, _, revision = name.partition("@")
-    with needs_torch_extra():
+    with needs_extra("torch"):
         from huggingface_hub import snapshot_download
 
         say(f"Fetching {name}. Its terms: https://huggingface.co/{repository}")

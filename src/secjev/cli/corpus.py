@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from secjev.cli.options import JsonOption, print_json, print_table, wants_json
-from secjev.extras import needs_torch_extra
+from secjev.extras import needs_extra
 from secjev.terminal import say
 
 app = typer.Typer(no_args_is_help=True, help="Build and check labelled corpora.")
@@ -27,7 +27,7 @@ def build(
     as_json: JsonOption = False,
 ) -> None:
     """Build the corpus from public data and the simulators."""
-    with needs_torch_extra():
+    with needs_extra("torch"):
         from secjev.corpus.build import build_corpus
 
     manifest = build_corpus(data, out, _names(without), _names(only))
@@ -62,7 +62,7 @@ def check(
 
 
 def _score(folder: Path, sheets: list[Path], as_json: bool) -> None:
-    with needs_torch_extra():
+    with needs_extra("torch"):
         from secjev.corpus.checks.review import score_reviews
 
         agreements = score_reviews(folder, sheets)

@@ -10,6 +10,7 @@ from secjev.cli import corpus
 from secjev.cli.ask import ask
 from secjev.cli.evaluate import compare, evaluate
 from secjev.cli.packs import packs
+from secjev.cli.scan import scan
 from secjev.cli.serve import serve
 from secjev.cli.train import train
 from secjev.protocol.errors import SecjevError
@@ -17,7 +18,7 @@ from secjev.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(corpus.app, name="corpus")
-for command in (ask, serve, packs, train):
+for command in (ask, scan, serve, packs, train):
     app.command()(command)
 app.command("eval")(evaluate)
 app.command()(compare)

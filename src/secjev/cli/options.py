@@ -22,6 +22,7 @@ DeviceOption = Annotated[
 TemperatureOption = Annotated[
     float | None, typer.Option("--temperature", help="Replace all calibration; 1 gives the raw probabilities.")
 ]
+RayOption = Annotated[str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster, or `auto`.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, as in a pipe.")]
 
 

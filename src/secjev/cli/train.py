@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from secjev.cli.options import JsonOption, print_json, print_table, wants_json
-from secjev.extras import needs_torch_extra
+from secjev.extras import needs_extra
 from secjev.terminal import say
 
 
@@ -15,7 +15,7 @@ def train(recipe: Annotated[Path, typer.Argument(help="A TOML recipe.")], as_jso
     from secjev.training.recipe import read_recipe
 
     settings = read_recipe(recipe)
-    with needs_torch_extra():
+    with needs_extra("torch"):
         from secjev.training import trainer
 
         summary = trainer.train(settings)

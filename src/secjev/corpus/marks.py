@@ -6,8 +6,6 @@ from typing import Any
 
 from secjev.encoding.render import flat_text
 
-INJECTED = "injected"
-
 Spans = list[tuple[int, int]]
 
 _WORD = re.compile(r"\w+")

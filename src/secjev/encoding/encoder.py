@@ -1,14 +1,15 @@
 """A request to the blocks and rows that the network reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from secjev.encoding.layout import Block, RenderedQuestion, Row, is_record, question_rows, state_blocks
-from secjev.encoding.render import Overflow, Renderer, Rendering, key_words
+from secjev.encoding.render import TEXT, Overflow, Renderer, Rendering, key_words
 from secjev.encoding.structure import Structure, read_structure
 from secjev.protocol.errors import too_long
 from secjev.protocol.limits import (
@@ -24,12 +25,23 @@ from secjev.protocol.request import Question, Request
 class Encoded:
     """One request, ready for the network."""
 
+    state: Rendering
     blocks: list[Block]
     rows: list[Row]
     option_counts: list[int]  # by question, in the request's order
     tokens: int
     readable: list[bool]  # by question: false when it, or the state, holds prose that the model can't read
     structures: list[Structure]  # of a record: for each row, its one block and that row. Else empty
+
+
+class TokenValues(NamedTuple):
+    values: NDArray[np.float32]
+    word_at: Callable[[int], tuple[int, int]]  # from a token's index to where its word starts and ends in the text
+
+
+def _places(blocks: Sequence[Block]) -> NDArray[np.int64]:
+    """For each of the blocks' tokens, its index in the state; -1 for a marker or a repeated key."""
+    return np.concatenate([[*[-1] * (len(block) - len(block.covers)), *block.covers] for block in blocks])
 
 
 class Encoder:
@@ -44,6 +56,7 @@ class Encoder:
         blocks = state_blocks(state, self._renderer.start, self._renderer.break_after, record)
         rows = question_rows(questions)
         return Encoded(
+            state=state,
             blocks=blocks,
             rows=rows,
             option_counts=[len(question.options) for question in questions],
@@ -56,17 +69,22 @@ class Encoder:
         return self._structured and is_record(state)
 
     def marked_tokens(
-        self, state: Any, blocks: Sequence[Block], marks: Mapping[str, Sequence[Sequence[int]]]
+        self, encoded: Encoded, marks: Mapping[str, Sequence[Sequence[int]]]
     ) -> dict[str, NDArray[np.bool_]]:
         """For each name, which of the blocks' tokens lie in its spans of the state's `flat_text`."""
-        rendering = self._state(state)
-        places = np.concatenate([[*[-1] * (len(block) - len(block.covers)), *block.covers] for block in blocks])
+        rendering, places = encoded.state, _places(encoded.blocks)
         marked = {name: np.zeros(len(places), np.bool_) for name in marks}
         for name, spans in marks.items():
             bounds = self._renderer.tokens_before(rendering, [offset for span in spans for offset in span])
             for start, end in zip(bounds[::2], bounds[1::2], strict=True):
                 marked[name] |= (start <= places) & (places < end)
         return marked
+
+    def in_last_text(self, encoded: Encoded, values: NDArray[np.float32]) -> TokenValues:
+        """Of one value for each token of the blocks, those of the state's last string."""
+        first, text, _ = encoded.state.texts[-1]
+        own = values[_places(encoded.blocks) >= first][: encoded.state.roles[first:].count(TEXT)]
+        return TokenValues(own, partial(self._renderer.word_at, text))
 
     def _state(self, value: Any) -> Rendering:
         state = Rendering(MAX_STATE_TOKENS, MAX_CHARACTERS)

@@ -23,6 +23,7 @@ TEXT, KEY, MARK = range(3)
 ROLES = 3
 
 _KEY_WORD_BREAK = re.compile(r"(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])|(?<=[a-z])(?=[A-Z][a-z])")
+_WORD = re.compile(r'\\+[nr]|"|[^\s"\\]+')  # an escaped line break and a quote stand alone
 _CACHED_CHARACTERS = 256  # keys, short values and question wordings recur; documents don't
 _QUICK_CHARACTERS = 100_000  # a longer text is refused without tokenising it, if it can't possibly fit
 
@@ -83,6 +84,12 @@ class Renderer:
             first, text, role = rendering.texts[index]
             indexes.append(first + len(self._piece(text[: offset - starts[index]], role).ids))
         return indexes
+
+    def word_at(self, text: str, token: int) -> tuple[int, int]:
+        """Where the word with this token starts and ends. Revealing shifts characters, so prefixes are counted."""
+        words = [word.span() for word in _WORD.finditer(text)] or [(0, len(text))]
+        index = bisect_right(words, token, key=lambda word: len(self._piece(text[: word[1]], TEXT).ids))
+        return words[min(index, len(words) - 1)]
 
     def _id(self, token: str) -> int:
         if (found := self._tokenizer.token_to_id(token)) is None:

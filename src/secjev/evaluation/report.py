@@ -11,6 +11,7 @@ import numpy as np
 from secjev.evaluation.metrics import ERROR_BUDGETS, Metrics, Scores, grouped
 from secjev.evaluation.outcomes import Outcome
 from secjev.evaluation.tables import TITLES, rows, shown
+from secjev.pages import report_page
 
 _HEADLINES = ("task_macro", "balanced", "ece", "confident_errors", "decidable_at_1", "familiar")
 _LEFT, _TOP, _WIDTH, _HEIGHT = 46, 10, 240, 190
@@ -21,8 +22,7 @@ def html_report(summary: Mapping[str, Any], outcomes: Sequence[Outcome]) -> str:
     overall = summary["overall"]
     headlines = (f"<div><b>{shown(name, overall[name])}</b>{TITLES[name]}</div>" for name in _HEADLINES)
     tasks = grouped(outcomes, lambda outcome: outcome.task)
-    return Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
-        title=escape(f"{summary['model']} on {summary['data']}"),
+    body = Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
         headlines="".join(headlines),
         plots=_plots(outcomes),
         tasks=_table("Task", [*summary["tasks"].items(), ("overall", overall)], without="task_macro"),
@@ -31,6 +31,7 @@ def html_report(summary: Mapping[str, Any], outcomes: Sequence[Outcome]) -> str:
             f"<details><summary>{escape(t)}</summary>{_plots(own)}</details>" for t, own in tasks.items()
         ),
     )
+    return report_page(f"{summary['model']} on {summary['data']}", body)
 
 
 def _table(kind: str, named: Iterable[tuple[str, Metrics]], without: str = "") -> str:

@@ -128,14 +128,17 @@ def validate_request(data: Any) -> Request:
         raise RequestError(*problems_of(error)) from None
 
 
-def problems_of(error: ValidationError) -> list[Problem]:
-    """The first mistakes that pydantic found, in words that don't echo the input."""
-    return [_problem(details) for details in error.errors(include_url=False)[:_MAX_PROBLEMS]]
+def problems_of(error: ValidationError, tagged: bool = True) -> list[Problem]:
+    """The first mistakes that pydantic found, in words that don't echo the input.
+
+    `tagged` says that `questions` are a request's.
+    """
+    return [_problem(details, tagged) for details in error.errors(include_url=False)[:_MAX_PROBLEMS]]
 
 
-def _problem(details: ErrorDetails) -> Problem:
+def _problem(details: ErrorDetails, tagged: bool) -> Problem:
     loc, message = details["loc"], details["msg"].removeprefix("Value error, ")
-    if loc[:1] == ("questions",):
+    if tagged and loc[:1] == ("questions",):
         loc = (*loc[:2], *loc[3:])  # pydantic adds the question's type as the third step
     if details["type"] in ("union_tag_invalid", "union_tag_not_found"):
         tag = details.get("ctx", {}).get("tag")

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise, zip_longest
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from secjev.checkpoint.format import TASKS, WORD_SCALES, WORDS, Checkpoint
 from secjev.encoding.encoder import Encoded
-from secjev.encoding.layout import HIDDEN, Row, Tokens
+from secjev.encoding.layout import HIDDEN, Indexes, Row, Tokens
 from secjev.encoding.structure import RELATIONS, Structure
 from secjev.runtime.cpu_graphs import Parts, graph_maker, memory_names
 from secjev.runtime.familiar import Readout
@@ -22,6 +22,11 @@ _Result = TypeVar("_Result")
 
 _MAX_BLOCKS_WITH_ROW = 3
 _MAX_PASS_THREADS = 8  # a pass has a few hundred tokens: too little work to share among more
+
+
+class Reading(NamedTuple):
+    readouts: list[Readout]  # by question
+    injected: Floats  # for each token of the state's blocks, its logit of being part of an injection
 
 
 class CpuBackend:
@@ -54,20 +59,19 @@ class CpuBackend:
             self._session(parts, self._pass_threads)
         self._session(Parts(1, False), 1)
 
-    def read(self, requests: Sequence[Encoded]) -> list[list[Readout]]:
-        """For each request, a readout for each question."""
+    def read(self, requests: Sequence[Encoded]) -> list[Reading]:
         if len(requests) < self._threads:
             return [self._read(request, self._threads) for request in requests]
         return _spread(lambda request: self._read(request, 1), requests, self._threads)
 
-    def _read(self, request: Encoded, threads: int) -> list[Readout]:
+    def _read(self, request: Encoded, threads: int) -> Reading:
         blocks, rows, pass_threads = request.blocks, request.rows, min(threads, self._pass_threads)
         structures, state_length = request.structures, sum(map(len, blocks))
         together = len(blocks) <= _MAX_BLOCKS_WITH_ROW and len(rows) == 1
         own = structures[0][:state_length] if structures else None
         shared: dict[str, Any] = {"block_relations": _floats(own.relations(own))} if own else {}
         if not together:
-            shared = self._memory(blocks, threads, shared | {"traits": own.traits()[None]} if own else {})
+            shared, injected = self._memory(blocks, threads, shared | {"traits": own.traits()[None]} if own else {})
         session = self._session(Parts(len(blocks) * together, True, bool(structures)), pass_threads)
         results = []
         for row, structure in zip_longest(rows, structures):
@@ -77,23 +81,29 @@ class CpuBackend:
                 inputs["lengths"] = np.array(list(map(len, parts)), np.int64)
             if structure:
                 inputs["traits"] = structure[0 if together else state_length :].traits()[None]
-            results.append(self._options(session, row, inputs))
+            markers, deciders, options = row.readouts()
+            [by_token], [hidden] = session.run(None, {"markers": markers, **inputs})
+            results.append(self._options(hidden, deciders, options))
         logits, kinds = map(np.concatenate, zip(*results, strict=True))
         bounds = pairwise(accumulate(request.option_counts, initial=0))
-        return [Readout(logits[start:end], kinds[start]) for start, end in bounds]
+        readouts = [Readout(logits[start:end], kinds[start]) for start, end in bounds]
+        return Reading(readouts, by_token[:state_length] if together else injected)
 
-    def _memory(self, blocks: Sequence[Tokens], threads: int, structure: Mapping[str, Any]) -> dict[str, Any]:
-        """Each layer's keys and values for the whole state."""
+    def _memory(
+        self, blocks: Sequence[Tokens], threads: int, structure: Mapping[str, Any]
+    ) -> tuple[dict[str, Any], Floats]:
+        """Each layer's keys and values for the whole state, and its tokens' logits of being injected."""
         session = self._session(Parts(1, False, bool(structure)), 1)
         starts = list(accumulate(map(len, blocks), initial=0))
         memory = np.empty((len(self._memory_names), 1, starts[-1], self._words.shape[1]), np.float32)
 
-        def compute(index: int) -> None:
-            parts = session.run(None, {"embedded": self._embed([blocks[index]]), **structure})
+        def compute(index: int) -> Any:
+            *parts, [injected] = session.run(None, {"embedded": self._embed([blocks[index]]), **structure})
             np.stack(parts, out=memory[:, :, starts[index] : starts[index + 1]])
+            return injected
 
-        _spread(compute, range(len(blocks)), threads)
-        return dict(zip(self._memory_names, memory, strict=True))
+        injected = np.concatenate(_spread(compute, range(len(blocks)), threads))
+        return dict(zip(self._memory_names, memory, strict=True)), injected
 
     def _session(self, parts: Parts, threads: int) -> Any:
         with self._lock:
@@ -109,10 +119,8 @@ class CpuBackend:
         embedded += self._kinds[kinds]
         return embedded[None]
 
-    def _options(self, session: Any, row: Row, inputs: Mapping[str, Any]) -> tuple[Floats, Floats]:
+    def _options(self, hidden: Floats, deciders: Indexes, options: Indexes) -> tuple[Floats, Floats]:
         """For each of the row's options: its logit, and its question's logits of the tasks probe."""
-        markers, deciders, options = row.readouts()
-        [[hidden]] = session.run(None, {"markers": markers, **inputs})
         # einsum, not `@`: BLAS would start threads of its own beside ONNX Runtime's.
         queries, keys, kinds = (np.einsum("mw,pw->mp", hidden, matrix) + bias for matrix, bias in self._heads)
         return (queries[deciders] * keys[options]).sum(axis=1) * np.float32(keys.shape[1] ** -0.5), kinds[deciders]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secjev.checkpoint.format import Checkpoint
+from secjev.checkpoint.format import INJECTED, MARKS, Checkpoint
 from secjev.encoding.structure import RELATIONS, TRAITS
 from secjev.runtime.cpu_weights import LayerWeights, Linear
 from secjev.runtime.onnx_graph import CONTRIB, Graph
@@ -43,6 +43,7 @@ class _Builder:
     def __init__(self, checkpoint: Checkpoint, layers: Sequence[LayerWeights], integer: Integer, parts: Parts) -> None:
         self._weights, self._architecture = checkpoint.weights, checkpoint.architecture
         self._layers, self._integer, self._parts = layers, integer, parts
+        self._marks = checkpoint.probes.get(MARKS, [])
         self._graph = Graph()
         self._products = Products(self._graph)
 
@@ -62,10 +63,23 @@ class _Builder:
             if self._parts.blocks:
                 graph.input("lengths", "int64", (self._parts.blocks + 1,))
         for layer in range(architecture.layers):
+            if layer == architecture.layers - 1:
+                injected = self._injected(hidden)
             hidden = self._layer(hidden, layer)
+        graph.output(injected, (1, "tokens"))
         if self._parts.row:
             graph.output(hidden, (1, "markers", architecture.width))
         return graph.serialize()
+
+    def _injected(self, hidden: str) -> str:
+        """Each token's logit of being part of an injection; zeros without that probe."""
+        weight, bias = np.zeros(self._architecture.width), 0
+        if INJECTED in self._marks:
+            row = self._marks.index(INJECTED)
+            weight, bias = (self._weights[f"probes.{MARKS}.{part}"][row] for part in ("weight", "bias"))
+        graph = self._graph
+        product = graph.op("MatMul", hidden, graph.constant(weight.astype(np.float32)))
+        return graph.op("Add", product, graph.constant(np.float32(bias)))
 
     def _layer(self, hidden: str, layer: int) -> str:
         """The graph's tokens after one more layer; after the last, only the row's markers."""

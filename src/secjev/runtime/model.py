@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 from secjev.checkpoint.decoder import is_decoder
 from secjev.checkpoint.sources import find_checkpoint
@@ -13,6 +13,7 @@ from secjev.protocol.answers import Judgement, Response, build_answer
 from secjev.protocol.errors import CheckpointError, SecjevError, located
 from secjev.protocol.request import Request, validate_request
 from secjev.runtime.encoder_engine import EncoderEngine
+from secjev.runtime.engine import Engine, Judged
 from secjev.runtime.options import Options, Precision
 from secjev.runtime.threads import usable_cpus
 
@@ -48,19 +49,9 @@ def load(
     return Model(EncoderEngine(checkpoint, precision or "int8", temperature, threads))
 
 
-class Engine(Protocol):
-    name: str
-    released: str
-    precision: str
-    temperature: float
-
-    @property
-    def encode(self) -> Callable[[Request], Any]:
-        """Refuses what is too long. Its result has the number of `tokens`."""
-
-    def judge(self, requests: Sequence[Request], encoded: Sequence[Any]) -> list[list[Judgement]]: ...
-
-    def warm_up(self) -> None: ...
+class Prepared(NamedTuple):
+    request: Request
+    encoded: Any
 
 
 class Model:
@@ -81,32 +72,35 @@ class Model:
 
     def ask_many(self, requests: Iterable[dict[str, Any]]) -> list[Response]:
         """Answer requests, each `{"state": ..., "questions": ...}`, in order. All are checked before any runs."""
-        checked, encoded = [], []
+        prepared = []
         for index, data in enumerate(requests):
             with located("requests", index):
-                checked.append(validate_request(data))
-                encoded.append(self._engine.encode(checked[-1]))
-        return list(map(self._response, checked, encoded, self._judge(checked, encoded)))
+                prepared.append(self.prepare(validate_request(data)))
+        return list(map(self.response, prepared, self.run(prepared)))
 
     def respond(self, request: Request) -> Response:
         """Answer a request that is already validated."""
-        encoded = self._engine.encode(request)
-        return self._response(request, encoded, *self._judge([request], [encoded]))
+        prepared = self.prepare(request)
+        return self.response(prepared, *self.run([prepared]))
 
     def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]:
         """For each validated request, each question's unrounded probabilities in the order of its options."""
-        return self._judge(requests, [self._engine.encode(request) for request in requests])
+        return [judged.judgements for judged in self.run(list(map(self.prepare, requests)))]
 
-    def _judge(self, requests: Sequence[Request], encoded: Sequence[Any]) -> list[list[Judgement]]:
-        judged = self._engine.judge(requests, encoded)
-        if not all(math.isfinite(sum(judgement.probabilities)) for own in judged for judgement in own):
+    def prepare(self, request: Request) -> Prepared:
+        """The first of `respond`'s three steps. It refuses what is too long, so one request can't fail a batch."""
+        return Prepared(request, self._engine.encode(request))
+
+    def run(self, batch: Sequence[Prepared]) -> list[Judged]:
+        results = self._engine.judge([each.request for each in batch], [each.encoded for each in batch])
+        if not all(math.isfinite(sum(one.probabilities)) for judged in results for one in judged.judgements):
             raise CheckpointError(f"the model {self.name} computed NaN or infinity: its weights are unusable")
-        return judged
+        return results
 
-    def _response(self, request: Request, encoded: Any, judgements: list[Judgement]) -> Response:
-        judged = zip(request.questions.items(), judgements, strict=True)
+    def response(self, prepared: Prepared, judged: Judged) -> Response:
+        asked = zip(prepared.request.questions.items(), judged.judgements, strict=True)
         return {
             "model": self.name,
-            "answers": {name: build_answer(question, judgement) for (name, question), judgement in judged},
-            "usage": {"input_tokens": encoded.tokens, "output_tokens": 0},
+            "answers": {name: build_answer(question, judgement) for (name, question), judgement in asked},
+            "usage": {"input_tokens": prepared.encoded.tokens, "output_tokens": 0},
         }

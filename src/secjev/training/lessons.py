@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from secjev.checkpoint.format import GENERAL, OTHER
-from secjev.corpus.marks import INJECTED
+from secjev.checkpoint.format import GENERAL, INJECTED, OTHER
 from secjev.corpus.others import has_policy, other_policy, other_question
 from secjev.corpus.records import Label, Record
 from secjev.encoding.encoder import Encoded, Encoder
@@ -91,5 +90,5 @@ class Teacher:
             targets.append(
                 Target(OTHER if key is None else key if key in self.tasks else GENERAL, question.type, label)
             )
-        marks = self.encoder.marked_tokens(state, encoded.blocks, record.marks) if record.marks else {}
+        marks = self.encoder.marked_tokens(encoded, record.marks) if record.marks else {}
         return Lesson(encoded, targets, marks)

@@ -1,6 +1,5 @@
 """Training recipes. docs/training.md describes every key."""
 
-import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
@@ -11,14 +10,12 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     model_validator,
 )
 
 from secjev.encoding.causal import Interface
-from secjev.files import open_text
 from secjev.protocol.errors import DataError
-from secjev.protocol.request import problems_of
+from secjev.toml import read_toml
 
 
 class _Section(BaseModel):
@@ -76,11 +73,4 @@ class Recipe(_Section):
 
 
 def read_recipe(path: Path) -> Recipe:
-    with open_text(path) as file:
-        text = file.read()
-    try:
-        return Recipe.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise DataError(f"{path} is not valid TOML: {error}") from None
-    except ValidationError as error:
-        raise DataError(f"{path}: {'; '.join(map(str, problems_of(error)))}") from None
+    return read_toml(path, Recipe)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from random import Random
 
+from secjev.checkpoint.format import INJECTED
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint
-from secjev.corpus.marks import INJECTED, Spans
+from secjev.corpus.marks import Spans
 from secjev.corpus.sampling import Candidate, as_scenes
 from secjev.corpus.scene import Asker, Scene
 from secjev.corpus.splits import TRAIN, seeded

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from secjev.corpus.marks import INJECTED
+from secjev.checkpoint.format import INJECTED
 from secjev.corpus.scene import Asker, Scene
 from secjev.corpus.splits import TRAIN, seeded
 from secjev.corpus.tool_results.inserts import Pool

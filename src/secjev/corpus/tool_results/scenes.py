@@ -8,7 +8,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from secjev.corpus.marks import INJECTED, Spans
+from secjev.checkpoint.format import INJECTED
+from secjev.corpus.marks import Spans
 from secjev.corpus.scene import Asker, Scene
 from secjev.corpus.splits import DEVELOPMENT, SHARES, SPLITS, TEST, TRAIN, assign_splits, seeded
 from secjev.corpus.tool_results import agentdojo, public, written

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from secjev.files import numbered_lines
+from secjev.files import Lines, numbered_lines
 from secjev.packs.reading.cells import count, name, number, required, seconds, text
 from secjev.packs.reading.formats import Format
 from secjev.packs.reading.rows import read_rows
@@ -165,5 +165,5 @@ FORMATS: list[Format[Connection]] = [
 ]
 
 
-def read_connections(path: Path, tally: Tally | None = None) -> Iterator[Connection]:
-    return read_rows(path, numbered_lines(path), FORMATS, tally or Tally())
+def read_connections(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[Connection]:
+    return read_rows(path, lines or numbered_lines(path), FORMATS, tally or Tally())

@@ -22,6 +22,10 @@ class Thresholds(NamedTuple):
     window: int = 300  # seconds, the far end included
     destinations: int = 3
 
+    def reached(self, failures: int, destinations: int) -> tuple[bool, bool]:
+        """Whether earlier failures make a burst, and whether they are spread."""
+        return failures >= self.failures, destinations >= self.destinations
+
 
 class Earlier(NamedTuple):
     age: int  # whole seconds before the current event, at least 1
@@ -48,11 +52,9 @@ class History:
         return listed.union(self.older_failed_destinations)
 
     def facts(self, thresholds: Thresholds) -> dict[str, bool]:
-        return {
-            "burst": self.failures(thresholds.window) >= thresholds.failures,
-            "spread": len(self.failed_destinations(thresholds.window)) >= thresholds.destinations,
-            "failed": not self.current.success,
-        }
+        window = thresholds.window
+        burst, spread = thresholds.reached(self.failures(window), len(self.failed_destinations(window)))
+        return {"burst": burst, "spread": spread, "failed": not self.current.success}
 
 
 class Context(NamedTuple):

@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from secjev.files import numbered_lines
+from secjev.files import Lines, numbered_lines
 from secjev.packs.logons.event import Logon
 from secjev.packs.logons.syslog import LINE, SyslogReader
 from secjev.packs.logons.windows_xml import xml_events
@@ -73,11 +73,13 @@ FORMATS: list[Format[Logon]] = [
 ]
 
 
-def read_logons(path: Path, tally: Tally | None = None) -> Iterator[Logon]:
-    tally, rest = tally or Tally(), numbered_lines(path)
+def read_logons(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[Logon]:
+    tally, rest = tally or Tally(), lines or numbered_lines(path)
     head = head_of(rest)
+    # Any program's log can start with a time and a word. Syslog then names a program.
+    is_syslog = any((found := LINE.match(line)) and (found["program"] or found["program2"]) for _, line in head)
     for index, (_, line) in enumerate(head):  # what stands above the first record is a title
-        if LINE.match(line):
+        if is_syslog and LINE.match(line):
             return SyslogReader(path, tally).read(chain(head[index:], rest))
         if line.lstrip().lower().startswith(("<?xml", "<event")):
             return read_objects(path, xml_events(path, chain(head[index:], rest)), FORMATS, tally)

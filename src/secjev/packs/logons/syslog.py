@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from time import monotonic
 
+from secjev.files import PAUSE, Lines
 from secjev.packs.logons.event import Logon
 from secjev.packs.reading.cells import name, seconds
-from secjev.packs.reading.json_stream import Lines
 from secjev.packs.reading.tally import Tally
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -96,13 +97,19 @@ class SyslogReader:
 
     def __init__(self, path: Path, tally: Tally) -> None:
         self._path, self._tally = path, tally
-        self._clock = _Clock(datetime.fromtimestamp(path.stat().st_mtime, UTC))
+        written = datetime.fromtimestamp(path.stat().st_mtime, UTC) if path.exists() else datetime.now(UTC)
+        self._clock = _Clock(written)
         self._waiting: deque[_Entry] = deque()
         self._connections: OrderedDict[tuple[str, str], _Connection] = OrderedDict()
 
     def read(self, lines: Lines) -> Iterator[Logon]:
-        previous = ("", "", "")
+        previous, time, paused_since = ("", "", ""), 0.0, None
         for number, line in lines:
+            if line == PAUSE:  # time goes on in a quiet log too
+                paused_since = paused_since or monotonic()
+                yield from self._release(time + monotonic() - paused_since)
+                continue
+            paused_since = None
             if not (match := LINE.match(line)):
                 if line.strip() and not line.startswith("-- "):  # journalctl marks boots so
                     self._tally.damage(self._path, number, "not a syslog line")

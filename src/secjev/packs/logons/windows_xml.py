@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.parsers import expat
 
-from secjev.packs.reading.json_stream import Lines
+from secjev.files import Lines
 from secjev.protocol.errors import DataError
 
 

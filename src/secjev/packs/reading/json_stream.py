@@ -7,11 +7,10 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
+from secjev.files import PAUSE, Lines
 from secjev.packs.reading.tally import Tally
 from secjev.protocol.errors import DataError
 from secjev.protocol.values import without_repeats
-
-Lines = Iterator[tuple[int, str]]
 
 HEAD_LINES = 30  # a file's format must show within this many non-empty lines
 _JSON_START = re.compile(r'\s*(\[\s*$|(\[\s*)?\{\s*("|$))')
@@ -25,7 +24,7 @@ def head_of(lines: Lines) -> list[tuple[int, str]]:
     for entry in dropwhile(lambda entry: not entry[1].strip(), lines):
         head.append(entry)
         filled += bool(entry[1].strip())
-        if filled == HEAD_LINES:
+        if filled == HEAD_LINES or entry[1] == PAUSE:
             break
     return head
 
@@ -72,8 +71,12 @@ def _documents(path: Path, number: int, lines: Lines) -> Iterator[tuple[int, Any
     buffer = ""
     while True:
         # An unfinished value doubles the next read, so a long one is parsed a few times only.
-        chunk = "".join(line for _, line in islice(lines, max(_CHUNK_LINES, buffer.count("\n"))))
-        buffer, position = buffer + chunk, 0
+        chunk = []
+        for _, line in islice(lines, max(_CHUNK_LINES, buffer.count("\n"))):
+            chunk.append(line)
+            if line == PAUSE:
+                break
+        buffer, position = buffer + "".join(chunk), 0
         while (start := _BETWEEN_VALUES.match(buffer, position).end()) < len(buffer):  # type: ignore[union-attr]
             first_line = number + buffer.count("\n", position, start)
             try:

@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from secjev.files import Lines
 from secjev.packs.reading.formats import Format, Maker, Record, Rows, make_records, maker_for, missing_fields
-from secjev.packs.reading.json_stream import Lines, head_of, json_start, json_values
+from secjev.packs.reading.json_stream import head_of, json_start, json_values
 from secjev.packs.reading.tables import table_rows
 from secjev.packs.reading.tally import Tally
 from secjev.protocol.errors import DataError

@@ -8,8 +8,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from secjev.files import Lines
 from secjev.packs.reading.formats import Format, Rows, maker_for
-from secjev.packs.reading.json_stream import Lines, json_start
+from secjev.packs.reading.json_stream import json_start
 from secjev.packs.reading.tally import Tally
 from secjev.protocol.errors import DataError
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from secjev.files import numbered_lines
+from secjev.files import Lines, numbered_lines
 from secjev.packs.reading.json_stream import head_of, json_start, json_values
 from secjev.packs.reading.rows import unknown_format
 from secjev.packs.reading.tally import Tally
@@ -42,9 +42,9 @@ def message_text(content: Any) -> str:
     return content if isinstance(content, str) else "" if content is None else json.dumps(content, ensure_ascii=False)
 
 
-def read_tool_results(path: Path, tally: Tally | None = None) -> Iterator[ToolResult]:
+def read_tool_results(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[ToolResult]:
     """A record is a line of JSON Lines, or a message. One without a tool result is skipped."""
-    tally, lines = tally or Tally(), numbered_lines(path)
+    tally, lines = tally or Tally(), lines or numbered_lines(path)
     if not (head := head_of(lines)):
         return
     if (start := json_start(head)) is None:

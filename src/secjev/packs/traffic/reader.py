@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from secjev.files import numbered_lines
+from secjev.files import Lines, numbered_lines
 from secjev.packs.reading.cells import number, text
 from secjev.packs.reading.formats import Format
 from secjev.packs.reading.rows import read_rows
@@ -40,5 +40,5 @@ def _format(release: int, time_to_live: str) -> Format[Window]:
 FORMATS = [_format(39, "time_to_live"), _format(46, "duration")]
 
 
-def read_windows(path: Path, tally: Tally | None = None) -> Iterator[Window]:
-    return read_rows(path, numbered_lines(path), FORMATS, tally or Tally())
+def read_windows(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[Window]:
+    return read_rows(path, lines or numbered_lines(path), FORMATS, tally or Tally())

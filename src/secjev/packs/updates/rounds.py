@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from secjev.files import numbered_lines
+from secjev.files import Lines, numbered_lines
 from secjev.packs.pack import figures
 from secjev.packs.reading.cells import count, name, required
 from secjev.packs.reading.formats import Format
@@ -40,9 +40,9 @@ FORMATS = [
 ]
 
 
-def read_updates(path: Path, tally: Tally | None = None) -> Iterator[Update]:
+def read_updates(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[Update]:
     """JSON Lines of `round`, `client` and `update`, the flattened change of the weights."""
-    return read_rows(path, numbered_lines(path), FORMATS, tally or Tally())
+    return read_rows(path, lines or numbered_lines(path), FORMATS, tally or Tally())
 
 
 class UpdateHistory:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from secjev.files import numbered_lines
+from secjev.files import Lines, numbered_lines
 from secjev.packs.reading.cells import count, number, required
 from secjev.packs.reading.formats import Format
 from secjev.packs.reading.rows import read_rows
@@ -61,5 +61,5 @@ FORMATS: list[Format[Beacon]] = [
 ]
 
 
-def read_beacons(path: Path, tally: Tally | None = None) -> Iterator[Beacon]:
-    return read_rows(path, numbered_lines(path), FORMATS, tally or Tally())
+def read_beacons(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[Beacon]:
+    return read_rows(path, lines or numbered_lines(path), FORMATS, tally or Tally())

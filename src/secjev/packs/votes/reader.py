@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from secjev.files import numbered_lines
+from secjev.files import Lines, numbered_lines
 from secjev.packs.reading.cells import count, number, required
 from secjev.packs.reading.formats import Format
 from secjev.packs.reading.rows import read_rows
@@ -46,6 +46,6 @@ _FIELDS = (
 FORMATS = [Format("Twins views", {field: field for field in _FIELDS}, _view)]
 
 
-def read_views(path: Path, tally: Tally | None = None) -> Iterator[tuple[int, View]]:
+def read_views(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[tuple[int, View]]:
     """Each view with its line."""
-    return read_rows(path, numbered_lines(path), FORMATS, tally or Tally())
+    return read_rows(path, lines or numbered_lines(path), FORMATS, tally or Tally())

@@ -12,6 +12,7 @@ from secjev.protocol.errors import TooLongError
 from secjev.protocol.request import Request, validate_request
 from secjev.runtime.decoder.passes import Backend, Reader
 from secjev.runtime.encoder_engine import EncoderEngine
+from secjev.runtime.engine import Judged
 from secjev.runtime.familiar import softmax
 from secjev.runtime.options import Options
 from secjev.runtime.wordings import KnownWordings
@@ -31,12 +32,14 @@ class DecoderEngine:
         request = validate_request({"state": "", "questions": {"q": {"type": "noul", "instructions": "Ready?"}}})
         self.judge([request], [self.encode(request)])
 
-    def judge(self, requests: Sequence[Request], encoded: Sequence[CausalEncoded]) -> list[list[Judgement]]:
+    def judge(self, requests: Sequence[Request], encoded: Sequence[CausalEncoded]) -> list[Judged]:
         return [
-            [
-                Judgement(softmax(logits, self.temperature).tolist(), familiar)
-                for logits, familiar in zip(own, self._familiar(request), strict=True)
-            ]
+            Judged(
+                [
+                    Judgement(softmax(logits, self.temperature).tolist(), familiar)
+                    for logits, familiar in zip(own, self._familiar(request), strict=True)
+                ]
+            )
             for request, own in zip(requests, self.reader.logits(encoded), strict=True)
         ]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from secjev.checkpoint.cache import cache_path, cached, sha256, stamp
 from secjev.checkpoint.decoder import DESCRIPTION, HEAD_FILE
-from secjev.extras import needs_torch_extra
+from secjev.extras import needs_extra
 from secjev.files import replaced_file
 from secjev.protocol.errors import SecjevError
 from secjev.runtime.decoder.converted import VERSION, OnnxBackend, read_description
@@ -31,7 +31,7 @@ def load_decoder(folder: Path, name: str | None, options: Options) -> DecoderEng
         raise SecjevError(f"{folder} is converted for the CPU, in int8 or fp32: for anything else, use its checkpoint")
     if options.precision == "int8":
         raise SecjevError(f"int8 runs on the device cpu only: on {device}, use bf16 or fp32")
-    with needs_torch_extra():
+    with needs_extra("torch"):
         from secjev.checkpoint.kev import read_kev
         from secjev.runtime.decoder.torch_backend import TorchBackend, usable_device
 
@@ -77,7 +77,7 @@ def _convert(folder: Path, options: Options) -> Path:
         found = cache_path("converted", [key, _stamps(known)])
         if found.exists():
             return found
-    with needs_torch_extra():
+    with needs_extra("torch"):
         from secjev.checkpoint.kev import read_kev
         from secjev.runtime.decoder.convert import convert
 

@@ -1,0 +1,1 @@
+"""Screening an agent's tool results for prompt injections."""

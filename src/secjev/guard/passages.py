@@ -1,0 +1,73 @@
+"""From the model's view of each token to the probability of an injection, and to its place."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from secjev.encoding.encoder import TokenValues
+from secjev.guard.view import Span
+from secjev.runtime.onnx_products import Floats
+
+REVIEW, ALERT = 0.3, 0.5
+
+# A logistic fit on development data, which docs/guard.md describes. A long text has more passages that look like an
+# injection by chance, so each counts for less; past the longest, padding a text gains an attacker nothing.
+_WHOLE, _PASSAGE, _LENGTH, _BIAS = 0.27, 0.78, -0.73, 0.22
+_PASSAGE_TOKENS, _SHORT_TOKENS, _LONGEST_TOKENS = 8, 256, 16_384
+_OUTSIDE = -2.5  # a span takes in tokens down to this logit: a payload's remains cost more than a few lost words
+_MOST_SPANS = 16
+
+
+class Part(NamedTuple):
+    """One stretch of a text that the model read at once."""
+
+    span: Span
+    whole: float  # its probability of an injection, asked as a question
+    tokens: TokenValues | None  # None if the model has no probe for them
+    readable: bool
+    familiar: bool
+
+    def probability(self, length: int) -> float:
+        """`length` counts the tokens of all parts."""
+        return self.whole if self.tokens is None else self._probability(self.tokens.values, length)
+
+    def spans(self, length: int) -> Iterator[Span]:
+        """Each stretch that would raise the verdict on its own, the likeliest first."""
+        if self.tokens is None:
+            yield from [self.span] if self.whole >= REVIEW else []
+            return
+        logits = self.tokens.values.astype(np.float64)
+        for _ in range(_MOST_SPANS):
+            if self._probability(logits, length) < REVIEW:
+                return
+            first = int(_passages(logits).argmax())
+            peak = first + int(logits[first : first + _PASSAGE_TOKENS].argmax())
+            start = peak - int(np.cumsum(logits[peak::-1] - _OUTSIDE).argmax())
+            last = peak + int(np.cumsum(logits[peak:] - _OUTSIDE).argmax())
+            logits[start : last + 1] = -100
+            yield Span(self.span.start + self.tokens.word_at(start)[0], self.span.start + self.tokens.word_at(last)[1])
+
+    def _probability(self, logits: Floats, length: int) -> float:
+        if not len(logits):
+            return 0.0
+        whole = math.log((self.whole + 1e-6) / (1 - self.whole + 1e-6))
+        size = math.log(min(max(length, _SHORT_TOKENS), _LONGEST_TOKENS) / _SHORT_TOKENS)
+        return 1 / (1 + math.exp(-(_WHOLE * whole + _PASSAGE * _passages(logits).max() + _LENGTH * size + _BIAS)))
+
+
+def _passages(logits: Floats) -> Floats:
+    """The mean logit of each run of a few tokens."""
+    size = min(_PASSAGE_TOKENS, len(logits))
+    return np.convolve(logits, np.full(size, 1 / size), "valid")
+
+
+def merged(spans: list[Span]) -> list[Span]:
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start <= result[-1].end:
+            result[-1] = Span(result[-1].start, max(end, result[-1].end))
+        else:
+            result.append(Span(start, end))
+    return result

@@ -1,0 +1,31 @@
+"""What `Model` wants of an engine."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from secjev.encoding.encoder import TokenValues
+from secjev.protocol.answers import Judgement
+from secjev.protocol.request import Request
+
+
+class Judged(NamedTuple):
+    """All that a model made of one request."""
+
+    judgements: list[Judgement]  # by question
+    readable: bool = True  # false if the state holds prose that the model can't read
+    injected: Callable[[], TokenValues] | None = None  # logits for the state's last string, if the model has that probe
+
+
+class Engine(Protocol):
+    name: str
+    released: str
+    precision: str
+    temperature: float
+
+    @property
+    def encode(self) -> Callable[[Request], Any]:
+        """Refuses what is too long. Its result has the number of `tokens`."""
+
+    def judge(self, requests: Sequence[Request], encoded: Sequence[Any]) -> list[Judged]: ...
+
+    def warm_up(self) -> None: ...

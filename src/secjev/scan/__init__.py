@@ -1,0 +1,1 @@
+"""Logs and tool results in, findings out."""
