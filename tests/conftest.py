@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from serving import KEY, serving
 
 import secjev
 from secjev.checkpoint.sources import find_checkpoint
@@ -88,3 +89,20 @@ def decoder_checkpoint(tmp_path_factory):
         return make_checkpoint(folder / "checkpoint", make_base(folder / "base", kind))
 
     return made
+
+
+@pytest.fixture(scope="session")
+def open_server():
+    with serving() as (address, _):
+        yield address
+
+
+@pytest.fixture(scope="session")
+def keyed_server():
+    with serving(SECJEV_API_KEY=KEY) as (address, _):
+        yield address
+
+
+@pytest.fixture(scope="session")
+def guard(nano):
+    return secjev.Guard(nano)

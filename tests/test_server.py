@@ -1,7 +1,5 @@
-import http.client
 import json
 import os
-import re
 import subprocess
 import sys
 import time
@@ -10,42 +8,10 @@ from pathlib import Path
 
 import pytest
 import typesafe_sdk
-from support import MALFORMED, NOUL, SECJEV, run
+from serving import KEY, REQUEST, call
+from support import MALFORMED, NOUL, run
 
 from secjev.server.body import zstd
-
-KEY = "test-key-1"
-REQUEST = {"model": "jev-latest", "state": "Open daily.", "questions": {"q": NOUL}}
-
-
-def serve(**environment):
-    clean = {name: value for name, value in os.environ.items() if name != "SECJEV_API_KEY"}
-    with subprocess.Popen([*SECJEV, "serve", "--port", "0"], env=clean | environment, stderr=subprocess.PIPE) as server:
-        try:
-            yield re.search(r"http://(127\.0\.0\.1:\d+)", server.stderr.readline().decode())[1]
-        finally:
-            server.terminate()
-
-
-@pytest.fixture(scope="module")
-def open_server():
-    yield from serve()
-
-
-@pytest.fixture(scope="module")
-def keyed_server():
-    yield from serve(SECJEV_API_KEY=KEY)
-
-
-def call(address, body=None, path="/v1/systemone", method="POST", **headers):
-    connection = http.client.HTTPConnection(address, timeout=60)
-    content = json.dumps(body) if isinstance(body, dict) else body
-    connection.request(method, path, content, {name.replace("_", "-"): value for name, value in headers.items()})
-    response = connection.getresponse()
-    assert response.getheader("x-typesafe-request-id")
-    result = response.status, json.loads(response.read())
-    connection.close()
-    return result
 
 
 @pytest.mark.parametrize("keyed", [False, True])

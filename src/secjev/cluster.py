@@ -3,14 +3,17 @@
 import logging
 import os
 import pickle
+import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from secjev.extras import needs_extra
 from secjev.protocol.errors import SecjevError
 
+_CONNECT_SECONDS = 10
 _BLOCK_BYTES = 2**18
 _WORKER_BYTES = 2**28
 
@@ -30,8 +33,13 @@ def on_cluster(
         import ray.data
 
     try:
+        if address != "auto":  # Ray would try a dead address for minutes, and start a cluster for `local`
+            place = urlsplit(address if "//" in address else f"//{address}")
+            if not (place.hostname and place.port):
+                raise ValueError("give HOST:PORT, or `auto`")
+            socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, RuntimeError) as error:
+    except (OSError, ValueError, RuntimeError) as error:
         raise SecjevError(f"can't reach a Ray cluster at {address}: {error}") from None
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     context = ray.data.DataContext.get_current()
@@ -57,7 +65,7 @@ def on_cluster(
 
 def portable(options: Mapping[str, Any]) -> dict[str, Any]:
     """`load`'s arguments for a task: it has one CPU, and another working directory."""
-    paths = {key: Path(options[key]) for key in ("model", "base") if options.get(key)}
+    paths = {key: Path(options[key]) for key in ("model", "base", "escalate_to") if options.get(key)}
     return {**options, "threads": 1} | {key: str(path.absolute()) for key, path in paths.items() if path.exists()}
 
 

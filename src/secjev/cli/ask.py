@@ -11,10 +11,13 @@ import secjev
 from secjev.cli.options import (
     BaseOption,
     DeviceOption,
+    EscalateBelowOption,
+    EscalateOption,
     JsonOption,
     ModelOption,
     PrecisionOption,
     TemperatureOption,
+    model_options,
     print_json,
     print_table,
     wants_json,
@@ -28,25 +31,29 @@ _BAR_WIDTH = 20
 
 
 def ask(
+    context: typer.Context,
     request: Annotated[Path | None, typer.Argument(help="A JSON file. Without it, or with -, stdin.")] = None,
     model: ModelOption = "nano",
     base: BaseOption = None,
     precision: PrecisionOption = None,
     device: DeviceOption = "auto",
     temperature: TemperatureOption = None,
+    escalate_to: EscalateOption = None,
+    escalate_below: EscalateBelowOption = 0.8,
     as_json: JsonOption = False,
 ) -> None:
     """Answer one System One request."""
     from secjev.protocol.request import validate_request
+    from secjev.runtime.escalation import ESCALATION_ERROR
 
     parsed = validate_request(parse_json(_read(request)))
-    response = secjev.load(model, base=base, precision=precision, device=device, temperature=temperature).respond(
-        parsed
-    )
+    response = secjev.load(**model_options(context)).respond(parsed)
+    answers = response["answers"]
+    for failure in {answer[ESCALATION_ERROR] for answer in answers.values() if ESCALATION_ERROR in answer}:
+        say(f"Escalation failed, so {response['model']} answered: {failure}")
     if wants_json(as_json):
         print_json(response)
         return
-    answers = response["answers"]
     print_table(("Question", "Answer", "Probability", ""), (r for item in answers.items() for r in _rows(*item)))
     if unfamiliar := [name for name, answer in answers.items() if not answer["x_familiar"]]:
         say(f"Don't rely on {', '.join(unfamiliar)}: the model wasn't trained on it, or can't read this state.")
@@ -71,5 +78,6 @@ def _rows(name: str, answer: dict[str, Any]) -> Iterator[tuple[str, ...]]:
     if answer["type"] != "score":
         options.sort(key=lambda option: -option[1])
     title = name if answer["x_familiar"] else f"{name} (unfamiliar)"
+    title += f", by {answer['x_answered_by']}" if "x_answered_by" in answer else ""
     for index, (label, probability) in enumerate(options):
         yield "" if index else title, label, f"{probability:.4f}", "\N{FULL BLOCK}" * round(probability * _BAR_WIDTH)

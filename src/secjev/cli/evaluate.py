@@ -1,7 +1,6 @@
 """`secjev eval` and `secjev compare`."""
 
 import json
-import os
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -13,9 +12,13 @@ from secjev.cli.options import (
     MODELS,
     BaseOption,
     DeviceOption,
+    EscalateBelowOption,
+    EscalateOption,
     JsonOption,
     PrecisionOption,
+    RayOption,
     TemperatureOption,
+    model_options,
     print_json,
     print_table,
     wants_json,
@@ -29,6 +32,7 @@ _BY_TASK = ("questions", "accuracy", "balanced", "ece")
 
 
 def evaluate(
+    context: typer.Context,
     data: Annotated[Path, typer.Argument(help="Labelled JSON Lines, or a corpus folder.")],
     model: Annotated[str, typer.Option(help=f"{MODELS}; or a System One server's URL.")] = "nano",
     split: Annotated[str | None, typer.Option(help="A corpus's split or set. [default: development]")] = None,
@@ -36,10 +40,13 @@ def evaluate(
     out: Annotated[Path | None, typer.Option(help="The folder to create. [default: evaluation-N]")] = None,
     consistency: Annotated[int, typer.Option(min=0, help="Scenes to ask again, paraphrased and reordered.")] = 2_000,
     remote_model: Annotated[str, typer.Option(help="With a URL: the model to ask for.")] = "jev-latest",
+    ray: RayOption = None,
     base: BaseOption = None,
     precision: PrecisionOption = None,
     device: DeviceOption = "auto",
     temperature: TemperatureOption = None,
+    escalate_to: EscalateOption = None,
+    escalate_below: EscalateBelowOption = 0.8,
     as_json: JsonOption = False,
 ) -> None:
     """Measure a model on labelled data, and save its predictions and a report.
@@ -47,19 +54,21 @@ def evaluate(
     A server's key is read from SECJEV_REMOTE_KEY.
     """
     from secjev.evaluation import metrics, outcomes, report, run, tables
-    from secjev.evaluation.remote import RemoteModel
+    from secjev.runtime.engine import Judge
+    from secjev.runtime.remote import RemoteModel, is_url
 
-    judge: run.Judge
-    if not model.lower().startswith(("http://", "https://")):
-        judge = secjev.load(model, base=base, precision=precision, device=device, temperature=temperature)
-    elif (base, precision, device, temperature) != (None, None, "auto", None):
-        raise SecjevError("--base, --precision, --device and --temperature are for a local model, not for a server")
+    judge: Judge
+    options = model_options(context)
+    if not is_url(model):
+        judge = secjev.load(**options)
+    elif any((base, precision, device != "auto", temperature is not None, escalate_to, ray)):
+        raise SecjevError("--base, --precision, --device, --temperature, --escalate-to and --ray are for a local model")
     else:
-        judge = RemoteModel(model, remote_model, os.environ.get("SECJEV_REMOTE_KEY"))
+        judge = RemoteModel(model, remote_model)
     out = out or next(path for n in count(1) if not (path := Path(f"evaluation-{n}")).exists())
     with new_folder(out) as draft:
         records = run.read_labelled(data, split, test)
-        found = run.evaluate(judge, records, consistency)
+        found = run.evaluate(run.on_ray(ray, options) if ray else judge, records, consistency)
         summary = {**_FORMAT, "model": judge.name, "data": records[0].file, **metrics.summarize(found)}
         outcomes.write_outcomes(found, draft / outcomes.PREDICTIONS)
         (draft / "metrics.json").write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")

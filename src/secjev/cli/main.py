@@ -1,6 +1,7 @@
-"""The commands, and the exit status: 2 for anything that the user can mend."""
+"""The commands, and the exit status: 2 for any error."""
 
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -9,6 +10,7 @@ from secjev import __version__
 from secjev.cli import corpus
 from secjev.cli.ask import ask
 from secjev.cli.evaluate import compare, evaluate
+from secjev.cli.mcp import mcp
 from secjev.cli.packs import packs
 from secjev.cli.scan import scan
 from secjev.cli.serve import serve
@@ -18,7 +20,7 @@ from secjev.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(corpus.app, name="corpus")
-for command in (ask, scan, serve, packs, train):
+for command in (ask, scan, mcp, serve, packs, train):
     app.command()(command)
 app.command("eval")(evaluate)
 app.command()(compare)
@@ -42,4 +44,7 @@ def main() -> None:
         app(prog_name="secjev")
     except (SecjevError, OSError) as error:
         say(f"secjev: {error}")
+        sys.exit(2)
+    except Exception:  # Python's own status for a bug is 1, which means findings
+        traceback.print_exc()
         sys.exit(2)

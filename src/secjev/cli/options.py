@@ -23,7 +23,20 @@ TemperatureOption = Annotated[
     float | None, typer.Option("--temperature", help="Replace all calibration; 1 gives the raw probabilities.")
 ]
 RayOption = Annotated[str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster, or `auto`.")]
+EscalateOption = Annotated[
+    str | None,
+    typer.Option("--escalate-to", metavar="MODEL_OR_URL", help="Send unfamiliar and uncertain questions there."),
+]
+EscalateBelowOption = Annotated[
+    float, typer.Option("--escalate-below", min=0, max=1, help="Uncertain: the likeliest answer is below this.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, as in a pipe.")]
+
+
+def model_options(context: typer.Context) -> dict[str, Any]:
+    """Those of a command's options that are arguments of `load`."""
+    names = ("model", "base", "precision", "device", "temperature", "escalate_to", "escalate_below")
+    return {name: context.params[name] for name in names if name in context.params}
 
 
 def wants_json(flag: bool) -> bool:

@@ -33,4 +33,4 @@ def packs(
         raise SecjevError(f"the pack {name} has no layout {layout!r}: its layouts are {', '.join(pack.states)}")
     if not wants_json(as_json):
         say(f"{pack.summary}.\nLayouts: {', '.join(pack.states)}\nReads: {'; '.join(pack.formats)}\n")
-    print_json({"state": pack.states[layout], "questions": pack.questions}, indent=2)
+    print_json(pack.example(layout), indent=2)

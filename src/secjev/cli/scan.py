@@ -12,11 +12,14 @@ import typer
 from secjev.cli.options import (
     BaseOption,
     DeviceOption,
+    EscalateBelowOption,
+    EscalateOption,
     JsonOption,
     ModelOption,
     PrecisionOption,
     RayOption,
     TemperatureOption,
+    model_options,
     wants_json,
 )
 from secjev.files import replaced_file
@@ -34,6 +37,7 @@ _BY_SUFFIX: dict[str, _Format] = {".csv": "csv", ".html": "html", ".htm": "html"
 
 
 def scan(
+    context: typer.Context,
     files: Annotated[list[Path] | None, typer.Argument(help="Files and folders. Without any, or -, stdin.")] = None,
     keep_ok: Annotated[bool, typer.Option("--all", help="Print the records that are ok too.")] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new lines, until Ctrl-C.")] = False,
@@ -56,6 +60,8 @@ def scan(
     precision: PrecisionOption = None,
     device: DeviceOption = "auto",
     temperature: TemperatureOption = None,
+    escalate_to: EscalateOption = None,
+    escalate_below: EscalateBelowOption = 0.8,
 ) -> None:
     """Scan logs and tool results. The exit status is 0 if all is clean, 1 with findings and 2 after an error."""
     from secjev.packs.logons import Thresholds
@@ -63,7 +69,7 @@ def scan(
     from secjev.scan.settings import Settings, with_packs
     from secjev.scan.sources import STDIN, find_streams
 
-    options = {"model": model, "base": base, "precision": precision, "device": device, "temperature": temperature}
+    options = model_options(context)
     thresholds = Thresholds(failures, window, destinations)
     settings = Settings(options, policy=policy, thresholds=thresholds, quorum=quorum, keep_ok=keep_ok, follow=follow)
     streams, passed = find_streams(files or [STDIN])

@@ -6,25 +6,41 @@ from typing import Annotated
 import typer
 
 import secjev
-from secjev.cli.options import BaseOption, DeviceOption, ModelOption, PrecisionOption, TemperatureOption
+from secjev.cli.options import (
+    BaseOption,
+    DeviceOption,
+    EscalateBelowOption,
+    EscalateOption,
+    ModelOption,
+    PrecisionOption,
+    TemperatureOption,
+    model_options,
+)
 from secjev.protocol.errors import SecjevError
 
 
 def serve(
+    context: typer.Context,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes a free port.")] = 8000,
     allow_no_key: Annotated[bool, typer.Option("--allow-no-key", help="Listen beyond loopback without a key.")] = False,
+    allow_host: Annotated[list[str] | None, typer.Option(help="A name under which a proxy passes requests on.")] = None,
+    queue: Annotated[int, typer.Option(min=1, help="Requests that may wait; more get 529.")] = 256,
+    access_log: Annotated[bool, typer.Option("--access-log", help="Log each id, route, status and time.")] = False,
     model: ModelOption = "nano",
     base: BaseOption = None,
     precision: PrecisionOption = None,
     device: DeviceOption = "auto",
     temperature: TemperatureOption = None,
+    escalate_to: EscalateOption = None,
+    escalate_below: EscalateBelowOption = 0.8,
 ) -> None:
-    """Serve the System One API. If SECJEV_API_KEY is set, clients must send it."""
+    """Serve the System One API and a playground. If SECJEV_API_KEY is set, clients must send it."""
     from secjev.server import run
+    from secjev.server.gate import Access
 
     key = os.environ.get("SECJEV_API_KEY")
     if key is not None and not key.strip():
         raise SecjevError("SECJEV_API_KEY is empty: set a key, or unset it to serve without one")
-    loaded = secjev.load(model, base=base, precision=precision, device=device, temperature=temperature)
-    run.serve(loaded, host, port, key and key.strip(), allow_no_key)
+    access = Access(key and key.strip(), hosts={name.lower() for name in allow_host or ()}, log=access_log)
+    run.serve(secjev.load(**model_options(context)), host, port, access, allow_no_key, queue)

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
+from secjev.cluster import on_cluster, portable
 from secjev.corpus.assemble import set_path
 from secjev.corpus.records import Record, read_records, split_path
 from secjev.corpus.splits import DEVELOPMENT, SPLITS, TEST, digest, seeded
@@ -13,6 +15,8 @@ from secjev.evaluation.variations import paraphrased, reordered
 from secjev.protocol.answers import Judgement
 from secjev.protocol.errors import DataError, RequestError, SecjevError
 from secjev.protocol.request import Question, Request
+from secjev.runtime.engine import Judge
+from secjev.runtime.model import load
 from secjev.terminal import progress_bar
 
 _BATCH = 32
@@ -20,10 +24,8 @@ _BATCH = 32
 _SLICED_BY = ("origin", "source", "held_out_wording", "held_out_layout", "layout", "position", "capture")
 
 
-class Judge(Protocol):
-    name: str
-
-    def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]: ...
+_Asked = Sequence[tuple[str, Request]]  # requests, each with its place
+Spread = Callable[[Sequence[_Asked]], Iterator[list[list[Judgement]]]]  # judges batches elsewhere
 
 
 def read_labelled(data: Path, part: str | None = None, test: bool = False) -> list[Record]:
@@ -51,7 +53,7 @@ def _is_test(record: Record) -> bool:
     return record.meta.get("split_subset") == TEST
 
 
-def evaluate(model: Judge, records: Sequence[Record], varied_scenes: int = 0) -> list[Outcome]:
+def evaluate(model: Judge | Spread, records: Sequence[Record], varied_scenes: int = 0) -> list[Outcome]:
     """An outcome for each question. A sample of `varied_scenes` is asked again, paraphrased and reordered."""
     random = seeded("variations")
     sample = sorted(random.sample(range(len(records)), min(varied_scenes, len(records))))
@@ -78,17 +80,28 @@ def evaluate(model: Judge, records: Sequence[Record], varied_scenes: int = 0) ->
     return [outcome for scene in outcomes for outcome in scene.values()]
 
 
-def _judged(model: Judge, asked: Sequence[tuple[str, Request]]) -> Iterator[list[Judgement]]:
+def on_ray(address: str, options: dict[str, Any]) -> Spread:
+    """`options` are `load`'s arguments."""
+    return lambda batches: on_cluster(address, [batches], iter, partial(_loaded, portable(options)))
+
+
+def _loaded(options: dict[str, Any]) -> Callable[[_Asked], list[list[Judgement]]]:
+    return partial(_batch, load(**options))
+
+
+def _judged(model: Judge | Spread, asked: _Asked) -> Iterator[list[Judgement]]:
+    batches = [asked[first : first + _BATCH] for first in range(0, len(asked), _BATCH)]
     with progress_bar("Asking", len(asked)) as advance:
-        for first in range(0, len(asked), _BATCH):
-            batch = asked[first : first + _BATCH]
-            try:
-                judged = model.judge([request for _, request in batch])
-            except RequestError:  # ask one at a time, to name the record
-                judged = [_alone(model, *entry) for entry in batch]
-            for judgements in judged:
-                advance("")
-                yield judgements
+        for judged in model(batches) if callable(model) else map(partial(_batch, model), batches):
+            advance("", len(judged))
+            yield from judged
+
+
+def _batch(model: Judge, batch: _Asked) -> list[list[Judgement]]:
+    try:
+        return model.judge([request for _, request in batch])
+    except RequestError:  # ask one at a time, to name the record
+        return [_alone(model, *entry) for entry in batch]
 
 
 def _alone(model: Judge, place: str, request: Request) -> list[Judgement]:

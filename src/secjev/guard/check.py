@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic_core import from_json, to_json, to_jsonable_python
 
@@ -62,6 +62,12 @@ class Check:
     text: str = field(default="", repr=False)  # the result as it was judged: JSON, if it was no string
     readable: bool = False
     _evidence: _Evidence | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def failed(cls, error: Exception) -> Self:
+        # Another error's message could quote the text, and the reason is shown to the agent.
+        cause = error if isinstance(error, SecjevError) else type(error).__name__
+        return cls("review", None, f"it could not be checked: {cause}")
 
     @property
     def ok(self) -> bool:
@@ -150,12 +156,12 @@ class Guard:
             try:
                 jobs.append(self._job(result["response"], result.get("request"), result.get("call")))
             except Exception as error:
-                jobs.append(_failed(error))
+                jobs.append(Check.failed(error))
         try:
             judged = iter(self.model.run([part for job in jobs if isinstance(job, _Job) for _, part in job.parts]))
             return [self._check(j, list(islice(judged, len(j.parts)))) if isinstance(j, _Job) else j for j in jobs]
         except Exception as error:
-            return [_failed(error) for _ in jobs]
+            return [Check.failed(error) for _ in jobs]
 
     def _job(self, response: Any, request: Any, call: Any) -> _Job:
         if len(text := as_text(response)) > _MAX_RAW_CHARACTERS:
@@ -185,7 +191,7 @@ class Guard:
     def _check(self, job: _Job, judged: list[Judged]) -> Check:
         parts = [
             Part(span, judgement.probabilities[1], injected and injected(), readable, bool(judgement.familiar))
-            for (span, _), ([judgement], readable, injected) in zip(job.parts, judged, strict=True)
+            for (span, _), ([judgement], readable, injected, _) in zip(job.parts, judged, strict=True)
         ]
         readable = all(part.readable and part.familiar for part in parts)
         if not readable and any(job.context):  # it may be the user who writes in another language
@@ -232,9 +238,3 @@ def _as_context(value: Any) -> Any:
     except ValueError:
         return None
     return data if len(spelled) <= _CONTEXT_BYTES else None
-
-
-def _failed(error: Exception) -> Check:
-    # Another error's message could quote the text, and the reason is shown to the agent.
-    cause = error if isinstance(error, SecjevError) else type(error).__name__
-    return Check("review", None, f"it could not be checked: {cause}")

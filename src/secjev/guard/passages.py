@@ -38,7 +38,7 @@ class Part(NamedTuple):
         if self.tokens is None:
             yield from [self.span] if self.whole >= REVIEW else []
             return
-        logits = self.tokens.values.astype(np.float64)
+        logits = self.tokens.values.copy()
         for _ in range(_MOST_SPANS):
             if self._probability(logits, length) < REVIEW:
                 return

@@ -67,6 +67,10 @@ class Pack:
     states: Mapping[str, Any]  # an example of each layout; the first is the one to prefer
     formats: Sequence[str] = field(default_factory=tuple)  # the files that the pack reads
 
+    def example(self, layout: str | None = None) -> dict[str, Any]:
+        """A request, ready to ask."""
+        return {"state": self.states[layout or next(iter(self.states))], "questions": self.questions}
+
 
 def read_wordings(package: str) -> tuple[dict[str, Task], dict[str, Any]]:
     """A pack's tasks, and the rest of its wordings.toml."""

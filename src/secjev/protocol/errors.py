@@ -17,6 +17,10 @@ class DataError(SecjevError, ValueError):
     """A recipe, record or data file can't be used. The message names the file and line."""
 
 
+class ReplyError(SecjevError):
+    """Another server's reply is no valid answer to what it was asked."""
+
+
 class Problem(NamedTuple):
     """One mistake in a request, and the path of keys that leads to it."""
 

@@ -1,5 +1,6 @@
 """System One requests and their validation."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
@@ -126,6 +127,11 @@ def validate_request(data: Any) -> Request:
         return Request.model_validate(data)
     except ValidationError as error:
         raise RequestError(*problems_of(error)) from None
+
+
+def wire_questions(questions: Mapping[str, Question]) -> dict[str, Any]:
+    """As JSON data, for another server."""
+    return {name: {key: value for key, value in question if value is not None} for name, question in questions.items()}
 
 
 def problems_of(error: ValidationError, tagged: bool = True) -> list[Problem]:

@@ -53,10 +53,11 @@ class CpuBackend:
         self._structured = checkpoint.architecture.structured
 
     def prepare(self) -> None:
-        """Make the sessions that single requests use."""
+        """Make the sessions that single requests and batches use."""
         usual = [Parts(blocks, True) for blocks in range(_MAX_BLOCKS_WITH_ROW + 1)]
         for parts in [*usual, Parts(1, True, self._structured)]:
             self._session(parts, self._pass_threads)
+            self._session(parts, 1)
         self._session(Parts(1, False), 1)
 
     def read(self, requests: Sequence[Encoded]) -> list[Reading]:

@@ -1,6 +1,6 @@
 """What `Model` wants of an engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from secjev.encoding.encoder import TokenValues
@@ -14,6 +14,15 @@ class Judged(NamedTuple):
     judgements: list[Judgement]  # by question
     readable: bool = True  # false if the state holds prose that the model can't read
     injected: Callable[[], TokenValues] | None = None  # logits for the state's last string, if the model has that probe
+    notes: Sequence[Mapping[str, str]] = ()  # by question, after an escalation: more fields for its answer
+
+
+class Judge(Protocol):
+    """A model here, or on a server."""
+
+    name: str
+
+    def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]: ...
 
 
 class Engine(Protocol):

@@ -13,7 +13,8 @@ from secjev.protocol.answers import Judgement, Response, build_answer
 from secjev.protocol.errors import CheckpointError, SecjevError, located
 from secjev.protocol.request import Request, validate_request
 from secjev.runtime.encoder_engine import EncoderEngine
-from secjev.runtime.engine import Engine, Judged
+from secjev.runtime.engine import Engine, Judge, Judged
+from secjev.runtime.escalation import ESCALATION_ERROR, Escalation
 from secjev.runtime.options import Options, Precision
 from secjev.runtime.threads import usable_cpus
 
@@ -27,26 +28,43 @@ def load(
     temperature: float | None = None,
     threads: int | None = None,
     state_cache_bytes: int = 256 * 2**20,
+    escalate_to: "str | os.PathLike[str] | Model | None" = None,
+    escalate_below: float = 0.8,
 ) -> "Model":
     """Load the bundled `nano`, a SecJev release such as `secjev-0.8b`, a Hub id, a folder or an archive.
 
     `precision` defaults to int8 on a CPU and bf16 on a GPU. `temperature` replaces all calibration, that of unfamiliar
     questions too; 1 gives the raw probabilities. `threads` defaults to the CPUs that the process may use. `base`,
-    `device` and `state_cache_bytes` are for a checkpoint in Kev's layout.
+    `device` and `state_cache_bytes` are for a checkpoint in Kev's layout. A question that is unfamiliar, or whose
+    likeliest answer is below `escalate_below`, goes to `escalate_to`: another model, or a System One server's URL.
     """
     threads = usable_cpus() if threads is None else threads
     options = Options(
         None if base is None else os.fspath(base), precision, device, temperature, threads, state_cache_bytes
     )
+    engine = _engine(model, options)
+    if escalate_to is None:
+        return Model(engine)
+    from secjev.runtime.remote import RemoteModel, is_url
+
+    target: Judge
+    if is_url(escalate_to):
+        target = RemoteModel(str(escalate_to), patient=False)
+    else:
+        target = escalate_to if isinstance(escalate_to, Model) else load(escalate_to, threads=threads)
+    return Model(engine, Escalation(engine.name, target, escalate_below))
+
+
+def _engine(model: str | os.PathLike[str], options: Options) -> Engine:
     folder = find_checkpoint(model)
     if is_decoder(folder):
         from secjev.runtime.decoder.loading import load_decoder
 
-        return Model(load_decoder(folder, None if Path(model).expanduser().exists() else str(model), options))
+        return load_decoder(folder, None if Path(model).expanduser().exists() else str(model), options)
     checkpoint = read_checkpoint(folder)
-    if base is not None or precision == "bf16" or device not in ("auto", "cpu"):
+    if options.base is not None or options.precision == "bf16" or options.device not in ("auto", "cpu"):
         raise SecjevError(f"{checkpoint.name} is whole, and runs on the CPU in int8 or fp32: it takes no base or GPU")
-    return Model(EncoderEngine(checkpoint, precision or "int8", temperature, threads))
+    return EncoderEngine(checkpoint, options.precision or "int8", options.temperature, options.threads)
 
 
 class Prepared(NamedTuple):
@@ -57,8 +75,8 @@ class Prepared(NamedTuple):
 class Model:
     """Made by `load`. One instance can serve many threads."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, escalation: Escalation | None = None) -> None:
+        self._engine, self.escalation = engine, escalation
         self.name, self.released = engine.name, engine.released
         self.precision, self.temperature = engine.precision, engine.temperature
 
@@ -76,22 +94,32 @@ class Model:
         for index, data in enumerate(requests):
             with located("requests", index):
                 prepared.append(self.prepare(validate_request(data)))
-        return list(map(self.response, prepared, self.run(prepared)))
+        return self.answer(prepared)
 
     def respond(self, request: Request) -> Response:
         """Answer a request that is already validated."""
-        prepared = self.prepare(request)
-        return self.response(prepared, *self.run([prepared]))
+        return self.answer([self.prepare(request)])[0]
 
     def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]:
         """For each validated request, each question's unrounded probabilities in the order of its options."""
-        return [judged.judgements for judged in self.run(list(map(self.prepare, requests)))]
+        results = self._escalated(list(map(self.prepare, requests)))
+        for note in (note for judged in results for note in judged.notes if ESCALATION_ERROR in note):
+            raise SecjevError(f"the escalation failed: {note[ESCALATION_ERROR]}")
+        return [judged.judgements for judged in results]
 
     def prepare(self, request: Request) -> Prepared:
-        """The first of `respond`'s three steps. It refuses what is too long, so one request can't fail a batch."""
+        """Refuses what is too long, so that one request can't fail a batch."""
         return Prepared(request, self._engine.encode(request))
 
+    def answer(self, batch: Sequence[Prepared]) -> list[Response]:
+        return list(map(self.response, batch, self._escalated(batch)))
+
+    def _escalated(self, batch: Sequence[Prepared]) -> list[Judged]:
+        results = self.run(batch)
+        return list(map(self.escalation, (each.request for each in batch), results)) if self.escalation else results
+
     def run(self, batch: Sequence[Prepared]) -> list[Judged]:
+        """This model's own view."""
         results = self._engine.judge([each.request for each in batch], [each.encoded for each in batch])
         if not all(math.isfinite(sum(one.probabilities)) for judged in results for one in judged.judgements):
             raise CheckpointError(f"the model {self.name} computed NaN or infinity: its weights are unusable")
@@ -99,8 +127,11 @@ class Model:
 
     def response(self, prepared: Prepared, judged: Judged) -> Response:
         asked = zip(prepared.request.questions.items(), judged.judgements, strict=True)
+        answers = {name: build_answer(question, judgement) for (name, question), judgement in asked}
+        for answer, note in zip(answers.values(), judged.notes, strict=False):
+            answer.update(note)
         return {
             "model": self.name,
-            "answers": {name: build_answer(question, judgement) for (name, question), judgement in asked},
+            "answers": answers,
             "usage": {"input_tokens": prepared.encoded.tokens, "output_tokens": 0},
         }

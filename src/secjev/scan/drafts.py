@@ -65,15 +65,18 @@ class _Log:
     def _findings(self, scanner: Scanner, files: Iterator[_Opened]) -> Iterator[Finding | None]:
         """In the order of the files' lines. None stands for many records that gave nothing to keep."""
         records = chain.from_iterable(self._records(scanner, path, lines) for _, path, lines in files)
-        time_of = type(scanner).time_of
+        time_of = scanner.time_of
         if time_of is None or self._settings.follow:
             return self._kept(scanner, records)
         # The sort reads all before it gives the first, so it is known by then whether the order changed.
         ordered = in_order(self._watched(records, time_of), lambda entry: time_of(entry[1]))
         first = list(islice(ordered, 1))
         kept = self._kept(scanner, chain(first, ordered))
+        if not self._unordered:
+            return kept
         ranks = {str(path): rank for rank, path in enumerate(self._stream)}
-        return in_order(filter(None, kept), lambda f: (ranks[f.file], f.line)) if self._unordered else kept
+        by_line: Iterator[Finding] = in_order(filter(None, kept), lambda finding: (ranks[finding.file], finding.line))
+        return by_line
 
     def _watched(self, records: Iterator[tuple[str, Any]], time_of: Any) -> Iterator[tuple[str, Any]]:
         last = float("-inf")

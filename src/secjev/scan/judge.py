@@ -9,6 +9,7 @@ from typing import Any
 from secjev.guard.check import Guard
 from secjev.protocol.errors import RequestError
 from secjev.protocol.request import Question, validate_request
+from secjev.runtime.escalation import ESCALATION_ERROR
 from secjev.runtime.model import Model, load
 from secjev.scan.finding import MODEL, OK, REVIEW, VERDICTS, Batch, Finding
 from secjev.scan.scanners import SCANNERS, Scanner, ToolResults
@@ -61,7 +62,9 @@ class Judge:
                 finding.verdict, finding.evidence = REVIEW, f"{finding.evidence}; {answers}"
                 continue
             finding.answers = finding.answers | answers
-            if all(answer["x_familiar"] for answer in answers.values()):
+            if failure := next(filter(None, (answer.get(ESCALATION_ERROR) for answer in answers.values())), None):
+                finding.verdict, finding.evidence = REVIEW, f"{finding.evidence}; the escalation failed: {failure}"
+            elif all(answer["x_familiar"] for answer in answers.values()):
                 scanner.conclude(finding)
             else:
                 finding.verdict = REVIEW
@@ -91,8 +94,8 @@ class Judge:
                 prepared.append(model.prepare(validate_request({"state": state, "questions": questions})))
             except RequestError as error:
                 prepared.append(f"the model can't be asked: {error}")
-        judged = iter(model.run([each for each in prepared if not isinstance(each, str)]))
-        return [each if isinstance(each, str) else model.response(each, next(judged))["answers"] for each in prepared]
+        responses = iter(model.answer([each for each in prepared if not isinstance(each, str)]))
+        return [each if isinstance(each, str) else next(responses)["answers"] for each in prepared]
 
     def _once(self, kind: str, findings: Sequence[Finding], judge: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
         """Judge each distinct state once, and remember the latest."""

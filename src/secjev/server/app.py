@@ -1,89 +1,129 @@
-"""The routes, the bearer key and request ids."""
+"""The routes."""
 
 import asyncio
-import hmac
-import logging
-import uuid
-from concurrent.futures import ThreadPoolExecutor
+import traceback
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.resources import files
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from starlette.datastructures import Headers
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from secjev import __version__
-from secjev.protocol.errors import RequestError
-from secjev.protocol.request import validate_request
-from secjev.protocol.values import parse_json
-from secjev.runtime.model import Model
-from secjev.server.body import decode_body, read_body
+from secjev.guard.check import Guard, as_text
+from secjev.packs import NAMES, get_pack
+from secjev.protocol.errors import RequestError, too_long
+from secjev.protocol.request import problems_of, validate_request
+from secjev.runtime.model import Model, Prepared
+from secjev.server.body import Bodies, parse_body
 from secjev.server.errors import Refusal, json_response, request_error_response
+from secjev.server.gate import Access, Gate
+from secjev.server.metrics import Metrics
+from secjev.server.openapi import GuardRequest, description
+from secjev.server.queue import Queue
+from secjev.terminal import say
 
 _ALIAS = "jev-latest"  # the official SDK's default
-_log = logging.getLogger("uvicorn.error")
+_GUARD_CHARACTERS = 100_000  # a longer result would hold up the queue for seconds
+_PAGES = {
+    "/": ("index.html", "html"),
+    "/playground.js": ("app.js", "javascript"),
+    "/playground.css": ("app.css", "css"),
+}
+_PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+_NEEDS_KEY = ("/v1/systemone", "/v1/guard", "/v1/models", "/metrics")
+_OPEN = ("/health", "/ready", "/openapi.json", "/packs.json", *_PAGES)
 
 
-def create_app(model: Model, api_key: str | None = None) -> ASGIApp:
-    """A System One server for `model`. With `api_key`, every request must carry it as a bearer key."""
+def create_app(model: Model, access: Access, queue_limit: int = 256) -> ASGIApp:
     app = FastAPI(title="secjev", version=__version__, openapi_url=None, redirect_slashes=False)
-    # One request at a time: the model uses every core, and the event loop stays free.
-    worker = ThreadPoolExecutor(1, "secjev-inference")
-
-    def answer(body: bytes, content_encoding: str) -> Response:
-        request = validate_request(parse_json(decode_body(body, content_encoding)))
-        if request.model and request.model != model.name and not request.model.startswith("jev-"):
-            message = f"this server has the model {model.name!r} (or {_ALIAS!r}), not {request.model[:80]!r}"
-            raise Refusal(400, "invalid_request_error", message)
-        return json_response(model.respond(request))
-
-    @app.post("/v1/systemone")
-    async def system_one(request: Request) -> Response:
-        try:
-            body, encoding = await read_body(request), request.headers.get("content-encoding", "")
-            return await asyncio.get_running_loop().run_in_executor(worker, answer, body, encoding)
-        except RequestError as error:
-            return request_error_response(error)
-        except Refusal as refusal:
-            return refusal.response
-        except Exception:
-            _log.exception("A request failed")
-            return Refusal(500, "api_error", "the request failed; the server's log says why").response
-
-    @app.get("/v1/models")
-    async def models() -> Response:
-        names = {model.name: f"secjev {model.name}, {model.precision}", _ALIAS: f"An alias of {model.name}"}
-        entries = [{"name": n, "description": text, "release_date": model.released} for n, text in names.items()]
-        return json_response({"models": entries})
+    metrics = Metrics()
+    service = _Service(model, Queue(model, metrics, queue_limit))
+    app.add_route("/v1/systemone", service.system_one, ["POST"])
+    app.add_route("/v1/guard", service.guard, ["POST"])
+    app.add_route("/ready", service.ready)
+    names = {model.name: f"secjev {model.name}, {model.precision}", _ALIAS: f"An alias of {model.name}"}
+    models = [{"name": name, "description": text, "release_date": model.released} for name, text in names.items()]
+    readable: dict[str, Callable[[], Response]] = {
+        "/v1/models": lambda: json_response({"models": models}),
+        "/health": lambda: json_response({"status": "ok"}),
+        "/metrics": lambda: Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST),
+        "/openapi.json": lambda: json_response(description()),
+        "/packs.json": lambda: json_response(_examples()),
+    }
+    for path, make in (readable | {path: partial(_page, *file) for path, file in _PAGES.items()}).items():
+        app.add_route(path, partial(_made, make), name=path)
 
     @app.exception_handler(HTTPException)
     async def no_such_route(_: Request, error: HTTPException) -> Response:
         kind = "not_found_error" if error.status_code == 404 else "invalid_request_error"
-        message = f"{error.detail}. The routes are POST /v1/systemone and GET /v1/models"
+        message = f"{error.detail}. Ask at POST /v1/systemone; GET /openapi.json lists all routes"
         return Refusal(error.status_code, kind, message, dict(error.headers or {})).response
 
-    return _Gate(app, api_key)
+    return Gate(app, access, metrics, dict.fromkeys(_NEEDS_KEY, True) | dict.fromkeys(_OPEN, False))
 
 
-class _Gate:
-    """Checks the key before a body is read, and puts a request id on every response."""
+async def _made(make: Callable[[], Response], _: Request) -> Response:
+    return make()
 
-    def __init__(self, app: ASGIApp, api_key: str | None) -> None:
-        self._app, self._key = app, api_key
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_id(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], (b"x-typesafe-request-id", uuid.uuid4().hex.encode())]
-            await send(message)
+def _page(name: str, kind: str) -> Response:
+    content = files(__package__).joinpath("playground", name).read_bytes()
+    return Response(content, headers={"Content-Security-Policy": _PAGE_POLICY}, media_type=f"text/{kind}")
 
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send_with_id)
 
-    def _refusal(self, scope: Scope) -> Response | None:
-        if self._key is None:
-            return None
-        scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and hmac.compare_digest(key.strip().encode("latin-1"), self._key.encode()):
-            return None
-        message = "the API key is wrong" if key else "send the API key as `Authorization: Bearer KEY`"
-        return Refusal(401, "authentication_error", message, {"WWW-Authenticate": "Bearer"}).response
+@cache
+def _examples() -> list[dict[str, Any]]:
+    return [{"name": p.name, "summary": p.summary, **p.example()} for p in map(get_pack, NAMES)]
+
+
+class _Service:
+    def __init__(self, model: Model, queue: Queue) -> None:
+        self._model, self._queue, self._bodies = model, queue, Bodies()
+
+    async def ready(self, _: Request) -> Response:
+        return json_response({"status": "busy"}, 503) if self._queue.full else json_response({"status": "ready"})
+
+    async def system_one(self, request: Request) -> Response:
+        return await self._queued(request, self._prepare)
+
+    async def guard(self, request: Request) -> Response:
+        return await self._queued(request, self._check)
+
+    def _prepare(self, data: Any) -> Prepared:
+        request, name = validate_request(data), self._model.name
+        if request.model and request.model != name and not request.model.startswith("jev-"):
+            message = f"this server has the model {name!r} (or {_ALIAS!r}), not {request.model[:80]!r}"
+            raise Refusal(400, "invalid_request_error", message)
+        return self._model.prepare(request)
+
+    def _check(self, data: Any) -> dict[str, Any]:
+        try:
+            asked = GuardRequest.model_validate(data)
+        except ValidationError as error:
+            raise RequestError(*problems_of(error)) from None
+        if len(text := as_text(asked.response)) > _GUARD_CHARACTERS:
+            raise too_long(("response",), f"{len(text):,} characters", f"{_GUARD_CHARACTERS:,}")
+        return Guard(self._model).check(text, asked.request, asked.call).as_dict()
+
+    async def _queued(self, request: Request, start: Callable[[Any], Any]) -> Response:
+        """Parsing is work too, so it waits its turn, and the event loop stays free."""
+        try:
+            async with self._bodies.read(request) as body:
+                encoding = request.headers.get("content-encoding", "")
+                answer = asyncio.wrap_future(self._queue.submit(lambda: start(parse_body(body, encoding)), len(body)))
+                left = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
+                await asyncio.wait((answer, left), return_when=asyncio.FIRST_COMPLETED)
+                left.cancel()
+                return Response(status_code=499) if answer.cancel() else json_response(answer.result())
+        except RequestError as error:
+            return request_error_response(error)
+        except Refusal as refusal:
+            return refusal.response
+        except Exception as error:  # its message could quote the request
+            say(f"A request failed with {type(error).__name__}:\n{''.join(traceback.format_tb(error.__traceback__))}")
+            return Refusal(500, "api_error", "the request failed; the server's log says where").response

@@ -16,6 +16,10 @@ class Refusal(Exception):
         self.response = json_response({"detail": {"error_type": error_type, "message": message}}, status, headers)
 
 
+def overloaded(seconds: int) -> Refusal:
+    return Refusal(529, "overloaded_error", "the server's queue is full: try again", {"Retry-After": str(seconds)})
+
+
 def json_response(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     # ASCII escapes, since an error can quote a key that holds a lone surrogate.
     return Response(json.dumps(content, separators=(",", ":")), status, headers, "application/json")

@@ -33,12 +33,12 @@ def _is_media(block: Any) -> bool:
     return isinstance(block, dict) and block.get("type") in _MEDIA_BLOCKS
 
 
-def message_text(content: Any) -> str:
-    """All text of a message's content. A block of an unknown type is kept as JSON, so that nothing goes unread."""
+def message_text(content: Any, media: bool = False) -> str:
+    """All text of a message's content. Unknown blocks, and with `media` all others, are kept as JSON."""
     if isinstance(content, list):
-        return "\n".join(message_text(block) for block in content if not _is_media(block))
+        return "\n".join(message_text(block, media) for block in content if media or not _is_media(block))
     if isinstance(content, dict) and content.get("type") in _TEXT_BLOCKS:
-        return message_text(content.get("text", content.get("content")))
+        return message_text(content.get("text", content.get("content")), media)
     return content if isinstance(content, str) else "" if content is None else json.dumps(content, ensure_ascii=False)
 
 

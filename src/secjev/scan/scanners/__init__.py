@@ -8,6 +8,6 @@ from secjev.scan.scanners.tool_results import ToolResults
 
 # In the order in which they are tried on a file: the later ones accept more.
 RECOGNISED: tuple[type[Scanner], ...] = (Logons, Connections, Votes, Updates, Vehicles, Traffic, ToolResults)
-SCANNERS = {scanner.name: scanner for scanner in (*RECOGNISED, States)}
+SCANNERS: dict[str, type[Scanner]] = {scanner.name: scanner for scanner in RECOGNISED} | {States.name: States}
 
 __all__ = ["RECOGNISED", "SCANNERS", "Scanner", "ToolResults"]

@@ -1,34 +1,43 @@
-"""Any System One server, as something to evaluate."""
+"""Any System One server, as something to evaluate or to escalate to."""
 
 import json
+import os
+import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from typing import Any
 from urllib.parse import urlsplit
 
 from secjev.protocol.answers import Judgement
-from secjev.protocol.errors import SecjevError
+from secjev.protocol.errors import ReplyError, SecjevError
 from secjev.protocol.limits import MAX_BODY_BYTES
-from secjev.protocol.request import Noul, Question, Request
+from secjev.protocol.replies import read_reply
+from secjev.protocol.request import Request, wire_questions
 
 _ROUTE = "/v1/systemone"
-_TIMEOUT_SECONDS = 120
+_PATIENT_SECONDS, _HASTY_SECONDS = 120, 8  # our own clients give up after 10
 _BUSY = (429, 502, 503, 504, 529)
 _WAITS = (0, 1, 2, 4, 8, 16)  # seconds before each retry; the first only renews a connection that the server closed
-_SUM_TOLERANCE = 0.05
+
+
+def is_url(name: object) -> bool:
+    return str(name).lower().startswith(("http://", "https://"))
 
 
 class RemoteModel:
-    """Sends one request at a time, follows no redirect, and takes no reply on trust."""
+    """Follows no redirect, and takes no reply on trust. Its key is SECJEV_REMOTE_KEY. Each thread has a connection."""
 
-    def __init__(self, url: str, model: str, api_key: str | None) -> None:
+    def __init__(self, url: str, model: str = "jev-latest", patient: bool = True) -> None:
+        api_key, timeout = os.environ.get("SECJEV_REMOTE_KEY"), _PATIENT_SECONDS if patient else _HASTY_SECONDS
+        self._waits, self._own = _WAITS if patient else _WAITS[:1], threading.local()
         try:
             parts = urlsplit(url)
             if parts.username or parts.query or not parts.hostname:
                 raise ValueError("give only a scheme, a host and a path")
             kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-            self._connection = kind(parts.hostname, parts.port or kind.default_port, timeout=_TIMEOUT_SECONDS)
+            self._connect = partial(kind, parts.hostname, parts.port or kind.default_port, timeout=timeout)
+            self._own.connection = self._connect()
         except (ValueError, HTTPException) as error:
             raise SecjevError(f"the server's URL can't be used: {error}") from None
         if api_key and not (api_key.isascii() and api_key.isprintable()):
@@ -43,20 +52,18 @@ class RemoteModel:
     def _judge(self, request: Request) -> list[Judgement]:
         """Question ids can give a label away, so the server gets numbers."""
         questions = {f"q{number}": question for number, question in enumerate(request.questions.values())}
-        asked = {name: {k: v for k, v in question if v is not None} for name, question in questions.items()}
-        reply = self._post(json.dumps({"model": self._model, "state": request.state, "questions": asked}).encode())
+        body = {"model": self._model, "state": request.state, "questions": wire_questions(questions)}
         try:
-            answers = json.loads(reply)["answers"]
-            return [_judgement(question, answers[name]) for name, question in questions.items()]
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise SecjevError(f"the reply of {self.name} is no System One answer: {cause}") from None
+            return read_reply(self._post(json.dumps(body).encode()), questions)
+        except ReplyError as error:
+            raise ReplyError(f"the reply of {self.name} is no System One answer: {error}") from None
 
     def _post(self, body: bytes) -> bytes:
-        for wait in (*_WAITS, None):
+        connection = self._own.connection = getattr(self._own, "connection", None) or self._connect()
+        for wait in (*self._waits, None):
             try:
-                self._connection.request("POST", self._path, body, self._headers)
-                response = self._connection.getresponse()
+                connection.request("POST", self._path, body, self._headers)
+                response = connection.getresponse()
                 content = response.read(MAX_BODY_BYTES)
                 if response.status == 200:
                     return content
@@ -65,19 +72,8 @@ class RemoteModel:
             except (OSError, HTTPException) as error:
                 failure = f"can't be reached: {error}"
                 passing = isinstance(error, ConnectionResetError | BrokenPipeError)
-            self._connection.close()
+            connection.close()
             if wait is None or not passing:
                 break
             time.sleep(wait)
         raise SecjevError(f"{self.name} {failure}")
-
-
-def _judgement(question: Question, answer: Any) -> Judgement:
-    if isinstance(question, Noul):
-        probabilities = [1 - answer["noul"], answer["noul"]]
-    else:
-        probabilities = [answer["probabilities"][option.key] for option in question.options]
-    if not all(0 <= p <= 1 for p in probabilities) or abs(sum(probabilities) - 1) > _SUM_TOLERANCE:
-        raise ValueError(f"{probabilities} are no probabilities")
-    familiar = answer.get("x_familiar")
-    return Judgement([p / sum(probabilities) for p in probabilities], familiar if isinstance(familiar, bool) else None)

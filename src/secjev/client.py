@@ -1,0 +1,102 @@
+"""A client for any System One server, on the official SDK. It checks each reply, and counts its fallbacks."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from threading import Lock
+from typing import Any, Self
+
+from secjev.extras import needs_extra
+from secjev.protocol.answers import Response
+from secjev.protocol.errors import ReplyError, SecjevError
+from secjev.protocol.replies import read_reply
+from secjev.protocol.request import Choice, Request, validate_request, wire_questions
+
+with needs_extra("client"):
+    import typesafe_sdk as sdk
+
+Fallback = Callable[[Any, Mapping[str, Any]], Response]
+
+_UNREACHABLE = (
+    sdk.TypeSafeAPIConnectionError,
+    sdk.TypeSafeAPITimeoutError,
+    sdk.TypeSafeInternalServerError,
+    sdk.TypeSafeRateLimitError,
+)
+
+
+class Unanswered(SecjevError):
+    """The server gave no usable answer. `reason` is `unreachable`, `bad_reply` or `too_few_candidates`."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Client:
+    """One instance can serve many threads. `fallback` has the signature of `Model.ask`, and may be just that."""
+
+    def __init__(
+        self,
+        base_url: str = "http://127.0.0.1:8000",
+        api_key: str | None = None,
+        *,
+        model: str = "jev-latest",
+        fallback: Fallback | None = None,
+        min_candidates: int = 2,
+        timeout: float = 10,
+        retries: int = 2,
+    ) -> None:
+        self._sdk = sdk.TypeSafeClient(
+            base_url=base_url,
+            api_key=api_key or os.environ.get("SECJEV_API_KEY") or "none",  # the SDK wants one
+            model=model,
+            timeout=timeout,
+            retry=sdk.RetryPolicy(max_retries=retries),
+        )
+        self._url, self._fallback, self._min_candidates, self._lock = base_url, fallback, min_candidates, Lock()
+        self.fallback_reasons = Counter[str]()
+
+    @property
+    def fallback_count(self) -> int:
+        with self._lock:
+            return self.fallback_reasons.total()
+
+    def ask(self, state: Any, questions: Mapping[str, Any]) -> Response:
+        """As `Model.ask`. A mistake of the caller's, such as a bad request or key, raises even with a fallback."""
+        request = validate_request({"state": state, "questions": questions})
+        try:
+            return self._from_server(request)
+        except Unanswered as failure:
+            if self._fallback is None:
+                raise
+            reason = failure.reason
+        with self._lock:
+            self.fallback_reasons[reason] += 1
+        read_reply(response := self._fallback(state, questions), request.questions)
+        return response | {"x_fallback": reason}
+
+    def _from_server(self, request: Request) -> Response:
+        for name, question in request.questions.items():
+            if isinstance(question, Choice) and len(question.criteria) < self._min_candidates:
+                raise Unanswered("too_few_candidates", f"{name} has fewer than {self._min_candidates} candidates")
+        try:
+            content = self._sdk.system_one(request.state, wire_questions(request.questions)).raw_http_response.content
+            read_reply(content, request.questions)
+        except (ReplyError, sdk.TypeSafeAPIResponseValidationError) as error:
+            raise Unanswered("bad_reply", f"the reply of {self._url} is no System One answer: {error}") from error
+        except _UNREACHABLE as error:
+            raise Unanswered("unreachable", f"{self._url} doesn't answer: {error}") from error
+        except sdk.TypeSafeError as error:
+            raise SecjevError(f"{self._url} refused the request: {error}") from error
+        return dict(json.loads(content))
+
+    def close(self) -> None:
+        self._sdk.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,88 @@
+"""What happens around every request: who may ask, its id, its metrics and its log line."""
+
+import hmac
+import ipaddress
+import time
+import uuid
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from secjev.server.errors import Refusal
+from secjev.server.metrics import Metrics
+from secjev.terminal import say
+
+
+@dataclass(frozen=True)
+class Access:
+    api_key: str | None = None
+    loopback: bool = True  # whether only this machine can connect
+    hosts: Collection[str] = ()  # names, beside localhost, under which the server is reached
+    log: bool = False
+
+
+class Gate:
+    """It refuses before a body is read. `routes` are all paths, each with whether it needs the key."""
+
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, routes: dict[str, bool]) -> None:
+        self._app, self._access, self._metrics, self._routes = app, access, metrics, routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        began, request_id = time.perf_counter(), uuid.uuid4().hex
+        route = scope["path"] if scope["path"] in self._routes else "other"  # a path can hold a caller's text
+
+        async def send_with_id(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                added = [(b"x-typesafe-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")]
+                message["headers"], seconds = [*message["headers"], *added], time.perf_counter() - began
+                self._metrics.requests.labels(route, message["status"]).inc()
+                self._metrics.seconds.labels(route).observe(seconds)
+                if self._access.log:
+                    say(f"{request_id} {route} {message['status']} {1000 * seconds:.1f} ms")
+            await send(message)
+
+        headers = Headers(scope=scope)
+        refusal = self._foreign(headers) or (self._keyless(headers) if self._routes.get(route, True) else None)
+        await (refusal.response if refusal else self._app)(scope, receive, send_with_id)
+
+    def _foreign(self, headers: Headers) -> Refusal | None:
+        """A browser names the page that sends a request. A page can also point its own name at this machine."""
+        access, host, origin = self._access, headers.get("host", "").lower(), headers.get("origin")
+        if origin is not None:
+            place = origin.lower().partition("://")[2]
+            if (not place or place != host) and _name(place) not in access.hosts:
+                return Refusal(403, "permission_error", "a web page of another origin may not use this server")
+        if access.api_key is None and (access.loopback or origin) and not self._is_own(_name(host)):
+            message = "the Host header names another machine: set a key, or list the name with --allow-host"
+            return Refusal(403, "permission_error", message)
+        return None
+
+    def _is_own(self, name: str) -> bool:
+        if name in ("", "localhost", *self._access.hosts):
+            return True
+        try:
+            return bool(ipaddress.ip_address(name))
+        except ValueError:
+            return False
+
+    def _keyless(self, headers: Headers) -> Refusal | None:
+        if (wanted := self._access.api_key) is None:
+            return None
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and hmac.compare_digest(key.strip().encode("latin-1"), wanted.encode()):
+            return None
+        message = "the API key is wrong" if key else "send the API key as `Authorization: Bearer KEY`"
+        return Refusal(401, "authentication_error", message, {"WWW-Authenticate": "Bearer"})
+
+
+def _name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return host

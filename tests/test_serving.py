@@ -1,0 +1,128 @@
+"""The server under load, and among browsers."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from serving import KEY, REQUEST, call, exchange, metric, serving
+from support import ATTACK, HARMLESS, NOUL, json_values
+
+from secjev.protocol.request import validate_request
+from secjev.server.errors import Refusal
+from secjev.server.metrics import Metrics
+from secjev.server.queue import Queue
+
+SLOW = {"state": "word " * 8000, "questions": {"q": NOUL}}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def test_waiting_requests_run_together_a_long_one_alone_and_a_cancelled_one_never(nano, monkeypatch):
+    sizes, run, started, go = [], nano.run, Event(), Event()
+    monkeypatch.setattr(nano, "run", lambda batch: sizes.append(len(batch)) or run(batch))
+    queue = Queue(nano, Metrics(), limit=8)
+    queue.submit(lambda: started.set() or go.wait(), 0)
+    started.wait()
+    states = ["a", "b", "gone", "c", "word " * 1100, "word " * 9000, "d", "e"]
+    jobs = [queue.submit(lambda s=state: nano.prepare(validate_request(REQUEST | {"state": s})), 0) for state in states]
+    with pytest.raises(Refusal):
+        queue.submit(print, 0)
+    jobs[2].cancel()
+    go.set()
+    assert jobs[-1].result()["model"] == "nano"
+    assert "limit" in str(jobs[5].exception())
+    assert sizes == [3, 1, 2]
+
+
+def test_each_of_many_clients_gets_the_answer_it_would_get_alone(open_server, nano):
+    states = [f"{n}. " + HARMLESS * (n % 9) + ATTACK * (n % 2) for n in range(64)]
+    with ThreadPoolExecutor(64) as pool:
+        replies = list(pool.map(lambda state: call(open_server, REQUEST | {"state": state}), states))
+    assert replies == [(200, nano.ask(state, REQUEST["questions"])) for state in states]
+
+
+def test_overload_a_client_that_leaves_and_sigterm():
+    with serving("--queue", "2", "--access-log") as (address, server), ThreadPoolExecutor(3) as pool:
+
+        def waiting(count):
+            wait_until(lambda: metric(address, "secjev_waiting_requests") == count)
+
+        questions = {str(n): {"type": "noul", "instructions": "word " * 200} for n in range(10)}
+        first = pool.submit(call, address, SLOW | {"questions": questions})
+        time.sleep(0.2)
+        with socket.create_connection(("127.0.0.1", int(address.partition(":")[2]))) as leaving:
+            body = json.dumps(REQUEST)
+            leaving.sendall(f"POST /v1/systemone HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+            waiting(1)
+        second = pool.submit(call, address, SLOW | {"state": "a secret " * 4000}, Authorization="Bearer secret")
+        waiting(2)
+        refused, _ = exchange(address, REQUEST)
+        assert (refused.status, int(refused.getheader("Retry-After")) >= 1) == (529, True)
+        assert [call(address, path=path, method="GET")[0] for path in ("/health", "/ready", "/secret")] == [
+            200,
+            503,
+            404,
+        ]
+        wait_until(lambda: metric(address, "secjev_dropped_requests_total") == 1)
+        server.send_signal(signal.SIGTERM)
+        assert (first.result()[0], second.result()[0], server.wait(30)) == (200, 200, 0)
+        log = server.stderr.read()
+    assert "/v1/systemone 529" in log
+    assert "secret" not in log
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Origin": "https://evil.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Host": "evil.example"}, 403),
+        ({"Host": "evil.example:80", "Origin": "http://evil.example:80"}, 403),
+        ({"Host": "localhost:80", "Origin": "http://localhost:80"}, 200),
+        ({"Host": "[::1]:80"}, 200),
+    ],
+)
+def test_a_page_of_another_origin_cannot_use_a_local_server(open_server, headers, status):
+    assert call(open_server, REQUEST, **headers)[0] == status
+
+
+def test_only_health_and_the_playground_need_no_key(keyed_server):
+    paths = {"/health": 200, "/ready": 200, "/": 200, "/openapi.json": 200, "/metrics": 401, "/v1/guard": 401}
+    assert {path: exchange(keyed_server, path=path, method="GET")[0].status for path in paths} == paths
+    assert call(keyed_server, REQUEST, Host="api.example", Authorization=f"Bearer {KEY}")[0] == 200
+
+
+def test_the_guard_route(open_server, guard):
+    expected = json.loads(json.dumps(guard.check(HARMLESS + ATTACK, "Find a hotel").as_dict()))
+    assert call(open_server, {"response": HARMLESS + ATTACK, "request": "Find a hotel"}, "/v1/guard") == (200, expected)
+    assert call(open_server, {"text": ATTACK}, "/v1/guard")[0] == 422
+
+
+@given(st.sampled_from(["state", "questions", "model", "assets"]), json_values, st.integers(0, 120))
+def test_no_request_gets_5xx(open_server, key, value, length):
+    body = json.dumps(REQUEST | {key: value})
+    assert call(open_server, body)[0] < 500
+    assert call(open_server, body[:length] + "\xff")[0] == 422
+
+
+def test_schemathesis_finds_no_error_and_no_reply_outside_the_description(open_server, tmp_path):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"http://{open_server}/openapi.json"]
+    command += ["--checks", checks, "--max-examples", "20", "--seed", "1", "--phases", "fuzzing"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert result.returncode == 0, result.stdout
