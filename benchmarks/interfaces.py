@@ -25,13 +25,7 @@ from secjev.training.trainer import train
 
 BASE = "HuggingFaceTB/SmolLM2-135M"
 # Short scenes of tasks that a small model can learn from a few hundred of them, with each source's share.
-SOURCES = {
-    "injecagent": 0.25,
-    "model_written": 0.2,
-    "ton_iot_network": 0.2,
-    "byzfl_mnist": 0.15,
-    "simulated_logons": 0.2,
-}
+SOURCES = {"ton_iot_network": 0.6, "byzfl_mnist": 0.4}
 GENERAL = {"banking77": 0.3, "snli": 0.3, "dates": 0.1, "missing_evidence": 0.1}
 WAYS = {"pointer": "pointer", "pointer-no-general": "pointer", "answer-key": "answer_key", "classifier": "classifier"}
 GENERAL_SCENES, QUESTIONS = 450, 1_000
@@ -49,10 +43,10 @@ print(f"{1000 * statistics.median(seconds):.0f} ms a scene, peak {peak / 1024:.0
 """
 
 
-def trained(out: Path, data: Path, shares: dict[str, float], count: int, **origin: str) -> Path:
+def trained(out: Path, data: Path, shares: dict[str, float], count: int, rate: float, **origin: str) -> Path:
     if not out.exists():
         scenes = {source: round(share * count) for source, share in shares.items()}
-        settings = {"epochs": 1, "evaluations": 1, "learning_rate": 6e-4, "held_out_scenes": min(count, 120)}
+        settings = {"epochs": 1, "evaluations": 1, "learning_rate": rate, "held_out_scenes": min(count, 120)}
         recipe = Recipe(data=data, out=out, scenes=scenes, lora=Lora(dropout=0), **settings, **origin)
         print(f"{out.name}: {train(recipe)['seconds']} s")
     return out
@@ -88,8 +82,8 @@ def main(corpus: Path, work: Path, scenes: int, questions: int, only: list[str])
     for name in only:
         origin = {"base": BASE, "interface": WAYS[name]}
         if name == "pointer":
-            origin = {"start": str(trained(work / "general", corpus / "general", GENERAL, GENERAL_SCENES, base=BASE))}
-        folder = trained(work / name, corpus, SOURCES, scenes, **origin)
+            origin = {"start": str(trained(work / "general", corpus / "general", GENERAL, GENERAL_SCENES, 6e-4, base=BASE))}
+        folder = trained(work / name, corpus, SOURCES, scenes, 3e-4, **origin)
         outcomes[name] = evaluate(secjev.load(folder), records)
         overall = summarize(outcomes[name])["overall"]
         cost = subprocess.run(
@@ -109,7 +103,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--scenes", type=int, default=640, help="to train each on")
+    parser.add_argument("--scenes", type=int, default=1_600, help="to train each on")
     parser.add_argument("--questions", type=int, default=QUESTIONS, help="to ask each")
     parser.add_argument("--only", nargs="+", choices=WAYS, default=list(WAYS))
     main(**vars(parser.parse_args()))

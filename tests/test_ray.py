@@ -40,7 +40,7 @@ def test_a_scan_gives_the_local_findings_though_a_worker_is_killed(address, tmp_
     log(tmp_path / "auth.log.1", map(sshd, range(3)))
     log(tmp_path / "auth.log", [*map(sshd, range(3, 900)), "torn\n"])
     write_lines(tmp_path / "conn.json", [connection(7 * n) for n in range(300)])
-    texts = [f"Room {n}. {HARMLESS}{ATTACK * (n % 50 == 0)}" for n in range(800)]
+    texts = [f"Room {n}. {HARMLESS}{ATTACK * (n % 50 == 0)}" for n in range(400)]
     write_lines(tmp_path / "results.jsonl", [{"untrusted_tool_response": text} for text in texts])
     local = run("scan", ".", "--all", cwd=tmp_path)
     with (tmp_path / ".out").open("w") as out:

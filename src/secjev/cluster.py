@@ -4,7 +4,9 @@ import logging
 import os
 import pickle
 import socket
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -52,11 +54,12 @@ def on_cluster(
         parts = rows.map_batches(_expanded, fn_args=[expand], batch_size=None).repartition(target_num_rows_per_block=2)
         # Unlike resources keep Ray from fusing the steps, which would leave one log to one CPU.
         done = parts.map_batches(_worked, fn_args=[maker], batch_size=None, num_cpus=1, memory=_WORKER_BYTES)
-        for block in done.iter_batches(batch_size=None):
-            for result in map(pickle.loads, block["item"]):
-                if isinstance(result, SecjevError):
-                    raise result
-                yield result
+        with redirect_stdout(sys.stderr):  # Ray reports a dead worker on stdout, where findings go
+            for block in done.iter_batches(batch_size=None):
+                for result in map(pickle.loads, block["item"]):
+                    if isinstance(result, SecjevError):
+                        raise result
+                    yield result
     except ray.exceptions.RayError as error:
         raise SecjevError(f"the Ray job failed: {str(error).strip().splitlines()[-1]}") from None
     finally:
