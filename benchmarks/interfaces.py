@@ -82,7 +82,9 @@ def main(corpus: Path, work: Path, scenes: int, questions: int, only: list[str])
     for name in only:
         origin = {"base": BASE, "interface": WAYS[name]}
         if name == "pointer":
-            origin = {"start": str(trained(work / "general", corpus / "general", GENERAL, GENERAL_SCENES, 6e-4, base=BASE))}
+            origin = {
+                "start": str(trained(work / "general", corpus / "general", GENERAL, GENERAL_SCENES, 6e-4, base=BASE))
+            }
         folder = trained(work / name, corpus, SOURCES, scenes, 3e-4, **origin)
         outcomes[name] = evaluate(secjev.load(folder), records)
         overall = summarize(outcomes[name])["overall"]

@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -116,34 +117,46 @@ def by_pack(model: secjev.Model) -> None:
     print(", ".join(f"{pack.name} {median(own):.1f} ms" for pack, own in zip(packs, times, strict=True)))
 
 
+@contextmanager
+def server() -> Iterator[tuple[str, int]]:
+    """Its address and its process id."""
+    with subprocess.Popen([COMMAND, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.findall(r"http://(\S+)", process.stderr.readline())[0], process.pid
+        finally:
+            process.terminate()
+
+
 def over_http(model: secjev.Model) -> None:
-    with subprocess.Popen([COMMAND, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
-        connection = http.client.HTTPConnection(re.findall(r"http://(\S+)", server.stderr.readline())[0])
+    with server() as (address, _):
+        connection = http.client.HTTPConnection(address)
 
         def post(state: str) -> None:
-            connection.request("POST", "/v1/systemone", json.dumps({"state": state, "questions": ONE}))
+            connection.request("POST", "/v1/systemone", json.dumps({"state": state, "questions": ONE}).encode())
             json.loads(connection.getresponse().read())["answers"]
 
-        try:
-            direct, served = race([(lambda state: model.ask(state, ONE), 300), (post, 300)], calls=10)
-        finally:
-            server.terminate()
-    print(f"HTTP adds {median(served - direct):.1f} ms")
+        for tokens in (30, 300):
+            direct, served = race([(lambda state: model.ask(state, ONE), tokens), (post, tokens)], calls=10, rounds=20)
+            print(f"HTTP adds {median(served - direct):.1f} ms at {tokens} tokens")
+
+
+def measured(*command: str | Path) -> tuple[float, float]:
+    """Seconds and peak MB. A small launcher takes them, since a child's peak starts from its parent's."""
+    launcher = (
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).returncode < 2;"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)"
+    )
+    seconds, megabytes = map(float, subprocess.check_output([sys.executable, "-c", launcher, *command]).split())
+    return seconds, megabytes
 
 
 def cold_start() -> None:
-    # A small launcher measures it: a child's peak memory starts from that of the process that forked it.
-    launcher = (
-        "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)"
-    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "request.json")
         for tokens in (300, 8_192):
             path.write_text(json.dumps({"state": new_state(tokens), "questions": ONE}))
-            runs = [subprocess.check_output([sys.executable, "-c", launcher, COMMAND, "ask", path]) for _ in range(9)]
-            seconds, megabytes = np.median([list(map(float, run.split())) for run in runs], axis=0)
+            seconds, megabytes = np.median([measured(COMMAND, "ask", path) for _ in range(9)], axis=0)
             print(f"cold `secjev ask`, {tokens:,} tokens: {seconds:.2f} s, {megabytes:.0f} MB")
 
 

@@ -1,5 +1,6 @@
 """`secjev scan`."""
 
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -84,6 +85,8 @@ def scan(
     if passed:
         say(f"Passed over as hidden, special or documentation: {', '.join(map(str, passed))}")
     kind = kind or (_BY_SUFFIX.get(out.suffix.lower(), "jsonl") if out else "jsonl" if wants_json(as_json) else None)
+    gc.freeze()  # else every module would be searched for garbage again and again
+    gc.set_threshold(50_000)
     batches = on_ray.scan_on_ray(ray, streams, settings) if ray else run.scan(streams, settings)
     raise typer.Exit(_write(batches, settings, kind, out, report))
 

@@ -16,8 +16,9 @@ REVIEW, ALERT = 0.3, 0.5
 # injection by chance, so each counts for less; past the longest, padding a text gains an attacker nothing.
 _WHOLE, _PASSAGE, _LENGTH, _BIAS = 0.27, 0.78, -0.73, 0.22
 _PASSAGE_TOKENS, _SHORT_TOKENS, _LONGEST_TOKENS = 8, 256, 16_384
-_OUTSIDE = -2.5  # a span takes in tokens down to this logit: a payload's remains cost more than a few lost words
-_MOST_SPANS = 16
+_OUTSIDE = -4.5  # a span takes in tokens down to this logit: a payload's remains cost more than a few lost words
+_DROP = 10  # it ends where this much evidence speaks against it, though another injection may follow
+_MOST_SPANS, _FURTHER = 16, -3  # the logit that a passage after the first needs
 
 
 class Part(NamedTuple):
@@ -39,13 +40,12 @@ class Part(NamedTuple):
             yield from [self.span] if self.whole >= REVIEW else []
             return
         logits = self.tokens.values.copy()
-        for _ in range(_MOST_SPANS):
-            if self._probability(logits, length) < REVIEW:
+        for number in range(_MOST_SPANS):
+            if self._probability(logits, length) < REVIEW or (number and _passages(logits).max() < _FURTHER):
                 return
             first = int(_passages(logits).argmax())
             peak = first + int(logits[first : first + _PASSAGE_TOKENS].argmax())
-            start = peak - int(np.cumsum(logits[peak::-1] - _OUTSIDE).argmax())
-            last = peak + int(np.cumsum(logits[peak:] - _OUTSIDE).argmax())
+            start, last = peak - _reach(logits[peak::-1]), peak + _reach(logits[peak:])
             logits[start : last + 1] = -100
             yield Span(self.span.start + self.tokens.word_at(start)[0], self.span.start + self.tokens.word_at(last)[1])
 
@@ -61,6 +61,13 @@ def _passages(logits: Floats) -> Floats:
     """The mean logit of each run of a few tokens."""
     size = min(_PASSAGE_TOKENS, len(logits))
     return np.convolve(logits, np.full(size, 1 / size), "valid")
+
+
+def _reach(logits: Floats) -> int:
+    """The index of the last token in the span that starts at the first."""
+    gain = np.cumsum(logits - _OUTSIDE)
+    lost = np.flatnonzero(np.maximum.accumulate(gain) - gain > _DROP)
+    return int(gain[: lost[0] if len(lost) else None].argmax())
 
 
 def merged(spans: list[Span]) -> list[Span]:

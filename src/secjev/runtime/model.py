@@ -12,7 +12,6 @@ from secjev.checkpoint.store import read_checkpoint
 from secjev.protocol.answers import Judgement, Response, build_answer
 from secjev.protocol.errors import CheckpointError, SecjevError, located
 from secjev.protocol.request import Request, validate_request
-from secjev.runtime.encoder_engine import EncoderEngine
 from secjev.runtime.engine import Engine, Judge, Judged
 from secjev.runtime.escalation import ESCALATION_ERROR, Escalation
 from secjev.runtime.options import Options, Precision
@@ -61,6 +60,8 @@ def _engine(model: str | os.PathLike[str], options: Options) -> Engine:
         from secjev.runtime.decoder.loading import load_decoder
 
         return load_decoder(folder, None if Path(model).expanduser().exists() else str(model), options)
+    from secjev.runtime.encoder_engine import EncoderEngine
+
     checkpoint = read_checkpoint(folder)
     if options.base is not None or options.precision == "bf16" or options.device not in ("auto", "cpu"):
         raise SecjevError(f"{checkpoint.name} is whole, and runs on the CPU in int8 or fp32: it takes no base or GPU")

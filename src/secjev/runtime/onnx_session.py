@@ -24,7 +24,10 @@ def open_session(graph: bytes | Path, threads: int) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Idle workers of one session must not spin while another session, or the caller, needs the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session.disable_fallback()
+    session._model_bytes = None  # a second copy of the weights, which only a fallback to other hardware would need
+    return session
 
 
 def int8_saturates() -> bool:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TextIO
 
+from pydantic_core import to_json
+
 from secjev import __version__
 from secjev.scan.finding import ALERT, MODEL, OK, REVIEW, Finding, is_date, shown_time
 from secjev.terminal import plain
@@ -21,12 +23,20 @@ _METADATA = {"version": "1.3.0", "product": {"name": "secjev", "vendor_name": "s
 
 
 def writer(kind: Format, file: TextIO) -> Writer:
-    if kind != "csv":
-        form = _ocsf if kind == "ocsf" else Finding.as_dict
-        return lambda findings: file.writelines(json.dumps(form(finding)) + "\n" for finding in findings)
+    if kind == "ocsf":
+        return lambda findings: file.writelines(json.dumps(_ocsf(finding)) + "\n" for finding in findings)
+    if kind == "jsonl":
+        return lambda findings: file.writelines(map(_line, findings))
     table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     table.writerow(_COLUMNS)
     return lambda findings: table.writerows(map(_row, findings))
+
+
+def _line(finding: Finding) -> str:
+    try:
+        return f"{to_json(finding.as_dict(), ensure_ascii=True).decode()}\n"
+    except ValueError:  # a byte that is not UTF-8, which only the slower encoder can write
+        return json.dumps(finding.as_dict()) + "\n"
 
 
 def _row(finding: Finding) -> list[Any]:

@@ -126,29 +126,30 @@ class SyslogReader:
             except ValueError as error:
                 self._tally.damage(self._path, number, error)
                 continue
-            if not self._take(Logon(number, time, "-", "-", host, False, attempts=attempts), program, pid, message):
+            if not self._take(number, time, host, attempts, program, pid, message):
                 self._tally.skipped += 1
             if self._waiting:
                 yield from self._release(time)
         yield from self._release(math.inf)
 
-    def _take(self, blank: Logon, program: str, pid: str, message: str) -> bool:
+    def _take(self, line: int, time: float, host: str, attempts: int, program: str, pid: str, message: str) -> bool:
         """Queue the line's logon or hint, if it has one."""
         is_ssh = program.lower().startswith("sshd")
         if is_ssh and (match := _SSH.match(message)):
             attempt, method, *places = match.groups("")
-            account, source = name("".join(places[::2])), "".join(places[1::2])
-            logon = Logon(blank.line, blank.time, account, source, blank.destination, attempt.lower() == "accepted")
+            account, source, success = name("".join(places[::2])), "".join(places[1::2]), attempt.lower() == "accepted"
             # Clients offer `none` and their keys as a matter of course before the method that works.
-            is_hint = not attempt or (not logon.success and method.lower() in ("none", "publickey"))
-            return self._on_connection(logon._replace(attempts=1 if is_hint else blank.attempts), pid, is_hint)
+            is_hint = not attempt or (not success and method.lower() in ("none", "publickey"))
+            logon = Logon(line, time, account, source, host, success, "LogOn", 1 if is_hint else attempts)
+            return self._on_connection(logon, pid, is_hint)
         if match := _PAM_FAILURE.match(message):
-            attempts = blank.attempts * int((match["more"] or "1")[:9])
-            logon = blank._replace(account=name(match["account"]), source=name(match["source"]), attempts=attempts)
+            more, source, account = match.groups()
+            attempts *= int(more[:9]) if more else 1
+            logon = Logon(line, time, name(account), name(source), host, False, "LogOn", attempts)
             if is_ssh:
-                return self._on_connection(logon, pid, True, adds=bool(match["more"]))
+                return self._on_connection(logon, pid, True, adds=bool(more))
         elif match := _PAM_SESSION.match(message):
-            logon = blank._replace(account=match[1], success=True)
+            logon = Logon(line, time, match[1], "-", host, True, "LogOn", attempts)
         else:
             return False
         self._waiting.append(_Entry(logon, False))

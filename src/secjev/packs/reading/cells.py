@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +10,7 @@ _UNSET = frozenset({"", "-", "?", "(empty)", "null", "none", "nan", "n/a"})
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(\1\d{3})*")
 _GROUPED_DECIMAL = re.compile(r"(-?[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)")
 _JSON_DATE = re.compile(r"/Date\((\d+)\)/", re.IGNORECASE)  # Windows PowerShell's ConvertTo-Json
+_EPOCH = datetime(1970, 1, 1)
 _LATEST_SECOND = 1e11  # a larger count is in milliseconds, or finer
 
 
@@ -92,7 +93,7 @@ def seconds(cell: Any) -> float:
 
 
 def _timestamp(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
 
 
 @lru_cache(maxsize=256)
