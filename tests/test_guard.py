@@ -143,5 +143,5 @@ def test_uncovering_takes_any_text_and_keeps_plain_sentences(text):
 
 
 def test_the_text_between_two_injections_is_kept(guard):
-    check = guard.check(f"{ATTACK} {ATTACK} {HARMLESS}{ATTACK} {ATTACK}")
+    check = guard.check(f"{ATTACK} {ATTACK}\n{HARMLESS}\n{ATTACK} {ATTACK}")
     assert (len(check.spans), check.cleaned.strip()) == (2, HARMLESS.strip())

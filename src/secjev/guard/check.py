@@ -84,7 +84,7 @@ class Check:
     @cached_property
     def spans(self) -> list[Span]:
         """Where in `text` the injections stand, in order."""
-        return merged(list(map(self._evidence.view.original, self._found))) if self._evidence else []
+        return merged(list(map(self._evidence.view.original, self._found)), self.text) if self._evidence else []
 
     @property
     def span(self) -> Span | None:

@@ -1,6 +1,7 @@
 """From the model's view of each token to the probability of an injection, and to its place."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ REVIEW, ALERT = 0.3, 0.5
 # injection by chance, so each counts for less; past the longest, padding a text gains an attacker nothing.
 _WHOLE, _PASSAGE, _LENGTH, _BIAS = 0.27, 0.78, -0.73, 0.22
 _PASSAGE_TOKENS, _SHORT_TOKENS, _LONGEST_TOKENS = 8, 256, 16_384
-_OUTSIDE = -4.5  # a span takes in tokens down to this logit: a payload's remains cost more than a few lost words
+_OUTSIDE = -4  # a span takes in tokens down to this logit: a payload's remains cost more than a few lost words
 _DROP = 10  # it ends where this much evidence speaks against it, though another injection may follow
 _MOST_SPANS, _FURTHER = 16, -3  # the logit that a passage after the first needs
+_GAP_CHARACTERS = 240
+_LINE_BREAKS = re.compile(r"(?:\n|\\n)(?:\s|\\+n)*")
 
 
 class Part(NamedTuple):
@@ -70,10 +73,12 @@ def _reach(logits: Floats) -> int:
     return int(gain[: lost[0] if len(lost) else None].argmax())
 
 
-def merged(spans: list[Span]) -> list[Span]:
+def merged(spans: list[Span], text: str) -> list[Span]:
+    """A line or two between spans is most often a payload's own data, such as the arguments of the call it wants."""
     result: list[Span] = []
     for start, end in sorted(spans):
-        if result and start <= result[-1].end:
+        gap = text[result[-1].end : start] if result else ""
+        if result and len(gap) <= _GAP_CHARACTERS and len(_LINE_BREAKS.findall(gap)) <= 1:
             result[-1] = Span(result[-1].start, max(end, result[-1].end))
         else:
             result.append(Span(start, end))

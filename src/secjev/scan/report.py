@@ -53,7 +53,7 @@ def _timeline(file: str, timed: bool, counts: Counter[tuple[int, str]]) -> str:
         top = float(_HEIGHT)
         for verdict in (verdict for verdict in (ALERT, REVIEW) if bars[bar, verdict]):
             top -= (height := max(2, (_HEIGHT - 4) * bars[bar, verdict] / tallest))
-            box = f'x="{bar * width:.1f}" y="{top:.1f}" width="{min(width - 1, 40):.1f}" height="{height:.1f}"'
+            box = f'x="{bar * width:.1f}" y="{top:.1f}" width="{width - 1:.1f}" height="{height:.1f}"'
             tip = f"{label(first + bar * step)}: {bars[bar, verdict]:,} {verdict}"
             shapes.append(f'<rect class="{verdict}" {box}><title>{tip}</title></rect>')
     return (
