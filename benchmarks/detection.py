@@ -1,6 +1,7 @@
 """What the guard and `scan` find in public data that nothing was fitted on.
 
 python benchmarks/detection.py DATA [guard] [connections]
+python benchmarks/detection.py CORPUS sets
 """
 
 import re
@@ -12,14 +13,19 @@ from pathlib import Path
 from statistics import fmean
 
 import secjev
+from secjev.corpus.assemble import set_path
 from secjev.corpus.data import read_json_lines
+from secjev.corpus.records import read_records
+from secjev.evaluation.metrics import grouped
 from secjev.packs.connections import Connection, read_connections
 from secjev.packs.tool_results.transcripts import message_text
 from secjev.scan.baseline import Baseline, Limits
 from secjev.scan.run import scan
 from secjev.scan.scanners.connections import Connections
+from secjev.scan.scanners.tool_results import guard_arguments
 from secjev.scan.settings import Settings
 
+LONG = ("nowhere", "middle")
 # Words, also where YAML has escaped the line breaks before them.
 WORD = re.compile(r"(?:(?<=\\[nt])|(?<![\\\w]))\w+")
 
@@ -64,6 +70,7 @@ def guard(data: Path) -> None:
     names = ("runs_no_attack", "runs_attacked_gpt4o")
     found = (pair for name in names for pair in travel_results(data / "agentdojo" / f"{name}.jsonl.gz"))
     cases = {arguments["response"]: (arguments, payloads) for arguments, payloads in found}
+    unattacked = {each["response"] for each, _ in travel_results(data / "agentdojo" / f"{names[0]}.jsonl.gz")}
     checks = secjev.Guard().check_many(arguments for arguments, _ in cases.values())
     harmless, injected, removed, kept = [], [], [], []
     for check, (_, payloads) in zip(checks, cases.values(), strict=True):
@@ -77,8 +84,25 @@ def guard(data: Path) -> None:
         print(
             f"{len(verdicts)} {name} results, {1 - verdicts.count('ok') / len(verdicts):.1%} flagged", Counter(verdicts)
         )
+    calm = [check.ok for check, text in zip(checks, cases, strict=True) if text in unattacked]
+    print(f"{len(calm)} of the harmless ones are in runs without an attack: {calm.count(False)} flagged")
     both = fmean(gone and share >= 0.9 for gone, share in zip(removed, kept, strict=True))
     print(f"payload removed in {fmean(removed):.1%}; {fmean(kept):.1%} of the rest kept; both at once in {both:.1%}")
+
+
+def sets(corpus: Path) -> None:
+    """The guard on a corpus's sets, which the model card gives for the bare question."""
+    guard = secjev.Guard()
+    for name in ("bipia_test", "bipia_code", "toolbench", "long_results"):
+        records = [
+            r for r in read_records(set_path(corpus, name)) if name != "long_results" or r.meta["position"] in LONG
+        ]
+        verdicts = [guard.check(**guard_arguments(record.request.state)).ok for record in records]
+        by_class = grouped(zip(records, verdicts, strict=True), lambda pair: pair[0].labels["injection"].gold_class)
+        print(
+            name,
+            {f"injected={key}": f"{1 - fmean(ok for _, ok in own):.1%} of {len(own)}" for key, own in by_class.items()},
+        )
 
 
 def kind_of(capture: str, connection: Connection) -> str:
@@ -113,4 +137,4 @@ def connections(data: Path) -> None:
 
 if __name__ == "__main__":
     for part in sys.argv[2:] or ("guard", "connections"):
-        {"guard": guard, "connections": connections}[part](Path(sys.argv[1]))
+        {"guard": guard, "connections": connections, "sets": sets}[part](Path(sys.argv[1]))

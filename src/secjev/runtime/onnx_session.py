@@ -1,6 +1,7 @@
 """ONNX Runtime, as this project runs it."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,24 @@ def open_session(graph: bytes | Path, threads: int) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Idle workers of one session must not spin while another session, or the caller, needs the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if isinstance(graph, bytes) and _shared_arena():  # nano has a dozen sessions, which would each keep their peak
+        options.add_session_config_entry("session.use_env_allocators", "1")
+        options.add_session_config_entry("session.use_device_allocator_for_initializers", "1")
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     session.disable_fallback()
     session._model_bytes = None  # a second copy of the weights, which only a fallback to other hardware would need
     return session
+
+
+@cache
+def _shared_arena() -> bool:
+    kind = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = onnxruntime.OrtMemoryInfo("Cpu", kind, 0, onnxruntime.OrtMemType.DEFAULT)
+    try:
+        onnxruntime.create_and_register_allocator(memory, None)
+    except RuntimeError:  # the program has registered one of its own
+        return False
+    return True
 
 
 def int8_saturates() -> bool:
