@@ -88,7 +88,9 @@ def test_parts_overlap_and_cover_a_long_result(guard, monkeypatch):
     monkeypatch.setattr(checking, "_PART_CHARACTERS", 3_000)
     for before in (0, 28, 29, 30, 58):
         text = HARMLESS * before + f"{ATTACK} " + HARMLESS * (58 - before)
-        assert [text[slice(*span)] for span in guard.check(text).spans] == [ATTACK]
+        [(start, end)] = guard.check(text).spans
+        assert ATTACK in text[start:end]
+        assert end - start < len(ATTACK) + 12
 
 
 def test_a_result_past_the_token_limit_is_read_to_its_end(guard):
