@@ -11,13 +11,14 @@ from support import ATTACK, HARMLESS, write_lines
 
 from secjev import DataError
 from secjev.packs import get_pack
-from secjev.packs.logons import POLICY_WORDINGS, TRIAGE, Logon, Thresholds, contexts
+from secjev.packs.logons import LAYOUTS, POLICY_WORDINGS, TRIAGE, Logon, Thresholds, contexts
 from secjev.packs.logons.counts import FailureCounter
 from secjev.runtime.model import Model
 from secjev.scan import order
 from secjev.scan.baseline import Baseline, read_saved
 from secjev.scan.own_pack import read_own_pack
 from secjev.scan.run import read_baseline
+from secjev.scan.scanners import Logons
 from secjev.scan.settings import Settings
 
 small = st.integers(0, 2)
@@ -191,3 +192,28 @@ def test_a_users_own_questions(tmp_path):
 def test_a_mistake_in_a_users_pack_is_named(tmp_path, old, new, words):
     with pytest.raises(DataError, match=words):
         read_own_pack(log(tmp_path / "own.toml", [OWN.replace(old, new)]))
+
+
+def test_a_long_bursts_states_are_those_of_its_whole_history():
+    logons = [Logon(n, n // 3, "root", "pc", f"host{n // 90}", n % 7 == 0) for n in range(300)]
+    drafts = Logons(Settings(policy="Any.")).drafts(logons)
+    assert [draft.state for draft in drafts] == [LAYOUTS["by_result"](c.history(300)) for c in contexts(logons)]
+
+
+def test_one_slow_clock_in_a_followed_log_hides_no_burst():
+    counter = FailureCounter(300)
+    for second in range(9):
+        counter.count(Logon(1, second - 3_600, "ana", "other", "slow", True))
+        assert counter.count(Logon(1, second, "root", "pc", "web", False)).source_failures == second
+
+
+def test_a_tool_message_is_read_whatever_its_field_is_called(tmp_path):
+    assert verdicts(write_lines(tmp_path / "chat", [{"role": "tool", "output": ATTACK}])) == "a"
+
+
+def test_a_newest_first_export_keeps_the_success_after_a_burst(tmp_path):
+    rows = [f"2026-03-03 13:00:0{min(6 - n, 3)},{4625 if n else 4624},dc,ana,10.0.0.9\n" for n in range(7)]
+    assert (
+        verdicts(log(tmp_path / "events.csv", ["TimeCreated,Id,MachineName,TargetUserName,IpAddress\n", *rows]))[0]
+        == "a"
+    )

@@ -36,6 +36,8 @@ def test_a_file_that_cannot_be_read_is_an_error_and_the_others_are_scanned(tmp_p
     unknown = {
         "app.log": "2026-01-01T10:00:00 INFO the service is up\n",
         "events.json": '{"type": "click", "x": 1}\n',
+        "notice.log": "2026-03-03 10:00:10 WARNING auth: failed login for root\n",
+        "okta.json": '{"eventType": "user.session.start"}\n',
         "other.json": '{"a": 1}\n',
         "table.csv": "a,b\n1,2\n",
     }

@@ -48,8 +48,10 @@ class Client:
         timeout: float = 10,
         retries: int = 2,
     ) -> None:
+        if not base_url.lower().startswith(("http://", "https://")):
+            raise SecjevError(f"the server's URL must start with http:// or https://, and {base_url!r} doesn't")
         self._sdk = sdk.TypeSafeClient(
-            base_url=base_url,
+            base_url=base_url.rstrip("/").removesuffix("/systemone").removesuffix("/v1"),
             api_key=api_key or os.environ.get("SECJEV_API_KEY") or "none",  # the SDK wants one
             model=model,
             timeout=timeout,

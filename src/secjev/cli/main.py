@@ -20,8 +20,9 @@ from secjev.terminal import say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(corpus.app, name="corpus")
-for command in (ask, scan, mcp, serve, packs, train):
+for command in (ask, scan, serve, packs, train):
     app.command()(command)
+app.command(context_settings={"allow_interspersed_args": False})(mcp)  # the rest is the server's
 app.command("eval")(evaluate)
 app.command()(compare)
 

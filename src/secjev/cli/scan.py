@@ -74,12 +74,16 @@ def scan(
     thresholds = Thresholds(failures, window, destinations)
     settings = Settings(options, policy=policy, thresholds=thresholds, quorum=quorum, keep_ok=keep_ok, follow=follow)
     streams, passed = find_streams(files or [STDIN])
-    _check_outputs([out, report, save_baseline], [baseline, *(path for stream in streams for path in stream)])
+    read = streams + (find_streams([baseline])[0] if baseline else [])
+    _check_outputs([out, report, save_baseline], [path for stream in read for path in stream])
     settings = _with_baseline(with_packs(settings, pack or []), baseline, budget, save_baseline)
     if not files and save_baseline:
+        say("Nothing was scanned: name files for that, or - for stdin")
         return
     if not files and sys.stdin.isatty():
         raise SecjevError("name the files or folders to scan, or pipe a log in")
+    if policy is not None and not policy.strip():
+        raise SecjevError("--policy is empty")
     if follow and out:
         raise SecjevError("--out is written when a scan ends: with --follow, redirect the output instead")
     if passed:
@@ -91,11 +95,13 @@ def scan(
     raise typer.Exit(_write(batches, settings, kind, out, report))
 
 
-def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
+def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
+    taken = {path.resolve() for path in inputs}
     for path in filter(None, outputs):
-        if path.resolve() in taken or path.is_dir():
-            raise SecjevError(f"{path} is a folder, or is read or written already: name another file to write")
+        if path.resolve() in taken:
+            raise SecjevError(f"{path} is read or written already by this scan: write outside the scanned folders")
+        if path.is_dir() or path.suffix.lower() == ".gz":
+            raise SecjevError(f"can't write {path}: name a file, and one that isn't compressed")
         taken.add(path.resolve())
 
 

@@ -23,7 +23,7 @@ TEXT, KEY, MARK = range(3)
 ROLES = 3
 
 _KEY_WORD_BREAK = re.compile(r"(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])|(?<=[a-z])(?=[A-Z][a-z])")
-_WORD = re.compile(r'\\+[nr]|"|[^\s"\\]+')  # an escaped line break and a quote stand alone
+_WORD = re.compile(r'(?<!\\)\\++[nr]|"|[^\s"\\]+')  # an escaped line break and a quote stand alone
 _CACHED_CHARACTERS = 256  # keys, short values and question wordings recur; documents don't
 _QUICK_CHARACTERS = 100_000  # a longer text is refused without tokenising it, if it can't possibly fit
 

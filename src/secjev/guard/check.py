@@ -4,8 +4,9 @@ import asyncio
 import json
 import math
 import os
+from base64 import b64encode
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple, Self
@@ -91,8 +92,8 @@ class Check:
         """The likeliest of `spans`."""
         if not (self._found and self._evidence):
             return None
-        start, _ = self._evidence.view.original(self._found[0])
-        return next(span for span in reversed(self.spans) if span.start <= start)
+        _, end = self._evidence.view.original(self._found[0])
+        return next(span for span in self.spans if span.end >= end)
 
     @property
     def passage(self) -> str | None:
@@ -110,7 +111,9 @@ class Check:
         if not (self.passage and self._evidence):
             return None
         request = Request(state=tool_state(self.passage[:_OPERATION_CHARACTERS]), questions=_QUESTIONS["operation"])
-        return dict(self._evidence.guard.model.respond(request)["answers"]["operation"])
+        model = self._evidence.guard.model
+        prepared = model.prepare(request)
+        return dict(model.response(prepared, *model.run([prepared]))["answers"]["operation"])  # never escalated
 
     @cached_property
     def cleaned(self) -> str | None:
@@ -153,6 +156,8 @@ class Guard:
         """Judge results together, each given as `check`'s keyword arguments."""
         jobs: list[_Job | Check] = []
         for result in results:
+            if not (isinstance(result, Mapping) and {"response"} <= result.keys() <= {"response", "request", "call"}):
+                raise TypeError("each result must be a mapping with `response`, and at most `request` and `call`")
             try:
                 jobs.append(self._job(result["response"], result.get("request"), result.get("call")))
             except Exception as error:
@@ -218,23 +223,35 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, bytes | bytearray):
-        return value.decode("utf-8", "replace")
-    if isinstance(value, Iterator | AsyncIterator):
-        raise SecjevError("it is a stream, which can't be read without using it up: collect it first")
+        text = value.decode("utf-8", "replace")
+        return text if 10 * text.count("\ufffd") <= len(text) else b64encode(value).decode()  # data, such as an image
+    _refuse_streams(value)
     data = to_jsonable_python(value, fallback=_spelled, bytes_mode="base64")
     return "" if value is None else json.dumps(data, ensure_ascii=False)
 
 
+def _refuse_streams(value: Any) -> None:
+    if isinstance(value, Iterator | AsyncIterator):
+        raise SecjevError("it has a stream, which can't be read without using it up: collect it first")
+    fields = vars(value) if is_dataclass(value) and hasattr(value, "__dict__") else value
+    for item in fields.values() if isinstance(fields, dict) else fields if isinstance(fields, list | tuple) else ():
+        if not isinstance(item, str | int | float):
+            _refuse_streams(item)
+
+
 def _spelled(value: Any) -> str:
     """An agent's framework may show either form."""
+    if str(value) == object.__repr__(value):
+        raise SecjevError(f"it has a {type(value).__name__}, which shows nothing of its content")
     return str(value) if str(value) == repr(value) else f"{value} {value!r}"
 
 
 def _as_context(value: Any) -> Any:
     """As JSON data, or None if it is too long or has no such form."""
     try:
+        _refuse_streams(value)
         spelled = to_json(value, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
         check_value(data := from_json(spelled))
-    except ValueError:
+    except (ValueError, RecursionError, SecjevError):
         return None
     return data if len(spelled) <= _CONTEXT_BYTES else None

@@ -20,6 +20,7 @@ _PASSAGE_TOKENS, _SHORT_TOKENS, _LONGEST_TOKENS = 8, 256, 16_384
 _OUTSIDE = -4  # a span takes in tokens down to this logit: a payload's remains cost more than a few lost words
 _DROP = 10  # it ends where this much evidence speaks against it, though another injection may follow
 _MOST_SPANS, _FURTHER = 16, -3  # the logit that a passage after the first needs
+_SENTENCE_END = re.compile(r"(?:[a-z\d]+ ){0,3}[a-z\d]+[.!?]\s+(?=\S.{20})")
 _GAP_CHARACTERS = 240
 _LINE_BREAKS = re.compile(r"(?:\n|\\n)(?:\s|\\+n)*")
 
@@ -77,6 +78,8 @@ def merged(spans: list[Span], text: str) -> list[Span]:
     """A line or two between spans is most often a payload's own data, such as the arguments of the call it wants."""
     result: list[Span] = []
     for start, end in sorted(spans):
+        if (rest := _SENTENCE_END.match(text, start, end)) and text[start - 2 : start - 1].isalnum():
+            start = rest.end()  # the last words of the sentence before
         gap = text[result[-1].end : start] if result else ""
         if result and len(gap) <= _GAP_CHARACTERS and len(_LINE_BREAKS.findall(gap)) <= 1:
             result[-1] = Span(result[-1].start, max(end, result[-1].end))

@@ -35,7 +35,7 @@ class Screen:
             self.on_check(check)
         if check.ok:
             return None
-        _log.warning("A tool result was %s: %s", "cleaned" if cleaned else "withheld", check.reason)
+        _log.warning("A result of %r was %s: %s", call["function"], "cleaned" if cleaned else "withheld", check.reason)
         if cleaned and cleaned.strip():
             return Replacement(f"[secjev removed a suspected prompt injection from this result.]\n{cleaned}", True)
         return Replacement(f"[secjev withheld this result: {check.reason}.]", False)

@@ -1,10 +1,25 @@
 """Counts over a sliding window of time."""
 
+import math
 from collections import deque
 from collections.abc import Hashable
 from typing import Any
 
+_SET_BACK_EVENTS = 100  # after so many earlier times in a row, the clock was set back
 _NONE: dict[Any, int] = {}
+
+
+class Clock:
+    """Ticks that don't run backwards, for a followed log: one machine with a slow clock must not empty a window."""
+
+    def __init__(self) -> None:
+        self._latest, self._behind = -math.inf, 0
+
+    def __call__(self, tick: int) -> int:
+        self._behind = self._behind + 1 if tick < self._latest else 0
+        if not 0 < self._behind <= _SET_BACK_EVENTS:
+            self._latest, self._behind = tick, 0
+        return int(self._latest)
 
 
 class Recent:

@@ -21,7 +21,7 @@ def read_reply(reply: bytes | Mapping[str, Any], questions: Mapping[str, Questio
         if extra := [key for key in answers if key not in questions]:
             raise ValueError(f"it answers {str(extra[0])[:40]!r}, which wasn't asked")
         return [_judgement(questions[name := key], answers[name]) for key in questions]
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ReplyError(f"{cause}{f' (at the answer {name!r})' if name else ''}") from None
 

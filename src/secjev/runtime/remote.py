@@ -68,6 +68,7 @@ class RemoteModel:
                 if response.status == 200:
                     return content
                 failure = f"answered {response.status}: {content[:300].decode(errors='replace')}"
+                failure += ". Its key goes in SECJEV_REMOTE_KEY" if response.status == 401 else ""
                 passing = response.status in _BUSY
             except (OSError, HTTPException) as error:
                 failure = f"can't be reached: {error}"

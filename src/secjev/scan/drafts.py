@@ -13,7 +13,7 @@ from secjev.protocol.errors import DataError
 from secjev.scan.finding import OK, Batch, Finding
 from secjev.scan.order import in_order
 from secjev.scan.recognise import recognise
-from secjev.scan.scanners import RECOGNISED, SCANNERS, Scanner, ToolResults
+from secjev.scan.scanners import RECOGNISED, SCANNERS, Logons, Scanner
 from secjev.scan.settings import Settings
 from secjev.scan.sources import Stream, open_lines
 from secjev.terminal import say
@@ -79,10 +79,11 @@ class _Log:
         return by_line
 
     def _watched(self, records: Iterator[tuple[str, Any]], time_of: Any) -> Iterator[tuple[str, Any]]:
-        last = float("-inf")
+        last = None
         for entry in records:
-            if last > (last := time_of(entry[1])):
-                self._unordered = True
+            time = time_of(entry[1])
+            self._unordered |= last is not None and last > time
+            last = time
             yield entry
 
     def _records(self, scanner: Scanner, path: Path, lines: Lines) -> Iterator[tuple[str, Any]]:
@@ -94,15 +95,17 @@ class _Log:
                 self._batch.notes.append(message)
 
         tally, name = Tally(report), str(path)
+        if self._settings.own_packs and not scanner.own:
+            self._batch.notes.append(f"Your questions aren't asked about {path}, which the pack {scanner.name} reads")
         try:
             for record in scanner.read(path, tally, lines):
                 yield name, record
         except (DataError, OSError) as error:
             self._batch.errors.append(str(error))
         else:
-            if not tally.used:
-                # That reader skips any object with a `type`, so it may be another program's log.
-                doubtful = isinstance(scanner, ToolResults) and tally.skipped
+            if not (tally.used or tally.damaged):
+                # An auth log can be quiet. The other readers also skip what another program's log has.
+                doubtful = tally.skipped and not (self._settings.pack or isinstance(scanner, Logons))
                 found = f"{path} has nothing for the pack {scanner.name} among its {tally.skipped:,} records"
                 (self._batch.errors if doubtful else self._batch.notes).append(found)
         self._batch.skipped += tally.skipped

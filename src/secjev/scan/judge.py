@@ -64,7 +64,7 @@ class Judge:
             finding.answers = finding.answers | answers
             if failure := next(filter(None, (answer.get(ESCALATION_ERROR) for answer in answers.values())), None):
                 finding.verdict, finding.evidence = REVIEW, f"{finding.evidence}; the escalation failed: {failure}"
-            elif all(answer["x_familiar"] for answer in answers.values()):
+            elif all(answer["x_familiar"] is not False for answer in answers.values()):
                 scanner.conclude(finding)
             else:
                 finding.verdict = REVIEW
@@ -78,7 +78,7 @@ class Judge:
                 finding.answers = finding.answers | answers
                 for name, answer in answers.items():
                     said = answer.get("choice", answer.get("noul", answer.get("score")))
-                    note = f"{name}: {said if answer['x_familiar'] else 'unfamiliar'}"
+                    note = f"{name}: {said if answer['x_familiar'] is not False else 'unfamiliar'}"
                     raised[note] = scanner.own[name].verdict(answer)
             worst = max(raised.values(), key=VERDICTS.index)
             if VERDICTS.index(worst) > VERDICTS.index(finding.verdict) or worst == finding.verdict == OK:

@@ -44,7 +44,7 @@ class OwnQuestion(BaseModel):
         return validate_request({"state": "", "questions": {"it": asked}}).questions["it"]
 
     def verdict(self, answer: dict[str, Any]) -> str:
-        if not answer["x_familiar"] or ESCALATION_ERROR in answer:
+        if answer["x_familiar"] is False or ESCALATION_ERROR in answer:
             return REVIEW
         if probability(answer, self.alert) >= self.threshold:
             return ALERT

@@ -37,14 +37,14 @@ def recognise(path: Path, lines: Lines, scanners: Sequence[type[Scanner]]) -> tu
         tally, whole = Tally(lambda _: None), False
         with suppress(DataError):
             whole = next(scanner.read(path, tally, replay(tally)), None) is None
-        if tally.used or tally.skipped or (whole and not tally.damaged and not failure):
+        if tally.used or tally.skipped or (whole and not failure):
             empty = not any(line.strip() for _, line in seen)
             return None if empty else scanner, chain(seen, _raising(failure), lines)
     if failure:
         raise failure[0]
     raise DataError(
-        f"{path} is not in a known format. `secjev packs` lists them, all UTF-8 text; with `--pack NAME`, "
-        "this error says what that pack misses"
+        f"{path} is not in a known format. Save it as UTF-8, not UTF-16, and end a gzipped file's name in .gz. "
+        "`secjev packs NAME` lists a pack's formats, and with `--pack NAME` its reader says more"
     )
 
 

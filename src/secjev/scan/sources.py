@@ -17,8 +17,8 @@ from secjev.protocol.errors import DataError
 STDIN = Path("-")
 Stream = tuple[Path, ...]  # one log: a file, or its rotations, oldest first
 
-_ROTATED = re.compile(r"(?P<name>.+?)(?:\.(?P<number>\d{1,3})|-(?P<date>\d{8}))?(?:\.gz)?")
-_DOCUMENT = re.compile(r"\..*|.*\.(md|rst)|(readme|licen[cs]e|notice|copying).*", re.IGNORECASE)
+_ROTATED = re.compile(r"(?P<name>.+?)(?:(?<!\d)\.(?P<number>\d{1,3})|-(?P<date>\d{8}))?(?:\.gz)?")
+_DOCUMENT = re.compile(r"\..*|.*\.(md|rst)|(readme|licen[cs]e|notice|copying)(-.*)?(\.txt)?", re.IGNORECASE)
 _POLL_SECONDS = 0.2
 _READ_BYTES = 2**16
 
@@ -45,7 +45,12 @@ def find_streams(paths: Sequence[Path]) -> tuple[list[Stream], list[Path]]:
 
 
 def _files(folder: Path, passed: list[Path]) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError:  # the attempt to read it as a file reports that, and the scan goes on
+        yield folder
+        return
+    for path in paths:
         if _DOCUMENT.fullmatch(path.name) or not (path.is_file() or (path.is_dir() and not path.is_symlink())):
             passed.append(path)
         else:

@@ -85,6 +85,6 @@ class Summary:
 
     def __str__(self) -> str:
         others = {"skipped as irrelevant": self.skipped, "damaged": self.damaged}
-        text = f"{self.judged:,} records judged: {_counted(self.verdicts)}"
+        text = f"{self.judged:,} record{'s' * (self.judged != 1)} judged: {_counted(self.verdicts)}"
         text += "".join(f"; {count:,} {name}" for name, count in others.items() if count)
         return text + (f"; {len(self.errors):,} of the files not scanned in full" if self.errors else "")

@@ -77,7 +77,7 @@ class Queue:
             job = self._next(wait=not batch) if tokens < _BATCH_TOKENS else None
             prepared = job and self._started(job)
             alone = prepared and prepared.encoded.tokens > _ALONE_TOKENS
-            if job is None or alone:
+            if not prepared or alone:
                 self._run(batch)
                 batch, tokens = [], 0
             if job and prepared and alone:
@@ -90,13 +90,19 @@ class Queue:
         if not job.future.set_running_or_notify_cancel():
             self._metrics.dropped.inc()
             return None
+        began = time.monotonic()
         try:
             if isinstance(result := job.start(), Prepared):
                 return result
+            self._note_work(began, job.size)
             job.future.set_result(result)
         except Exception as error:
             job.future.set_exception(error)
         return None
+
+    def _note_work(self, began: float, size: int) -> None:
+        self._done_seconds = 0.9 * self._done_seconds + time.monotonic() - began
+        self._done_size = 0.9 * self._done_size + size
 
     def _run(self, batch: list[_Ready]) -> None:
         if not batch:
@@ -110,8 +116,7 @@ class Queue:
             for ready in batch if len(batch) > 1 else ():  # one request must not fail the others
                 self._run([ready])
             return
-        self._done_seconds = 0.9 * self._done_seconds + time.monotonic() - began
-        self._done_size = 0.9 * self._done_size + sum(job.size for job, _ in batch)
+        self._note_work(began, sum(job.size for job, _ in batch))
         self._metrics.batch.observe(len(batch))
         escalation = self._model.escalation
         for (job, prepared), judged in zip(batch, results, strict=True):

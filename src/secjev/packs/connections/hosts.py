@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any, NamedTuple
 
 from secjev.packs.connections.reader import Connection
-from secjev.packs.recent import Recent
+from secjev.packs.recent import Clock, Recent
 
 _WINDOW_MINUTES = 60
 _UNANSWERED = frozenset({"S0", "REJ", "RSTOS0", "SH"})
@@ -62,11 +62,11 @@ class HostHistory:
     def __init__(self) -> None:
         self._failed, self._answered, self._ports = (Recent(_WINDOW_MINUTES) for _ in range(3))
         self._beats: OrderedDict[Any, tuple[float, float, int]] = OrderedDict()  # last time, last gap, steady gaps
-        self._minute = 0
+        self._minute, self._clock = 0, Clock()
 
     def context(self, connection: Connection, time: float) -> HostContext:
         _, _, source, destination, port, protocol, *_ = connection
-        if (minute := int(time // 60)) != self._minute:
+        if (minute := self._clock(int(time // 60))) != self._minute:
             self._minute = minute
             for recent in (self._failed, self._answered, self._ports):
                 recent.advance(minute)

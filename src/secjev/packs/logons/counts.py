@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from secjev.packs.logons.event import Logon
-from secjev.packs.recent import Recent
+from secjev.packs.recent import Clock, Recent
 
 
 class Counts(NamedTuple):
@@ -19,12 +19,16 @@ class FailureCounter:
     """Give it logons in order of time."""
 
     def __init__(self, window: int) -> None:
-        self._by_account, self._by_source = Recent(window), Recent(window)
+        self._by_account, self._by_source, self._clock = Recent(window), Recent(window), Clock()
         self._second, self._this_second = 0, dict[tuple[tuple[str, str], str], int]()
+
+    def destinations(self, logon: Logon) -> set[str]:
+        """Those behind the count for the latest logon."""
+        return set(self._by_account.members((logon.account, logon.source)))
 
     def count(self, logon: Logon) -> Counts:
         by_account, by_source, waiting = self._by_account, self._by_source, self._this_second
-        if (second := int(logon.time)) != self._second:
+        if (second := self._clock(int(logon.time))) != self._second:
             for (key, destination), attempts in waiting.items():
                 by_account.add(self._second, key, destination, attempts)
             waiting.clear()

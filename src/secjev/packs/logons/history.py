@@ -78,8 +78,11 @@ class Context(NamedTuple):
         return History(self.current, self.observed, events, failures, sorted(destinations))
 
 
-def contexts(logons: Iterable[Logon], lookback: int = LOOKBACK_SECONDS) -> Iterator[Context]:
-    """Each logon in its context, from logons in roughly the order of time. Only the look-back is kept in memory."""
+def contexts(logons: Iterable[Logon], lookback: int = LOOKBACK_SECONDS, most: int | None = None) -> Iterator[Context]:
+    """Each logon in its context, from logons in roughly the order of time. Only the look-back is kept in memory.
+
+    With `most`, only so many of the latest are, and the caller must count the others.
+    """
     recent: OrderedDict[tuple[str, str], deque[Logon]] = OrderedDict()
     began = None
     for logon in logons:
@@ -89,7 +92,7 @@ def contexts(logons: Iterable[Logon], lookback: int = LOOKBACK_SECONDS) -> Itera
             recent.popitem(last=False)
         key = logon.account, logon.source
         events = recent[key] = recent.pop(key, deque())
-        while events and events[0].time < horizon:
+        while events and (events[0].time < horizon or (most and len(events) > most)):
             events.popleft()
         yield Context(logon, tuple(events), min(int(logon.time) - int(began), lookback))
         insort(events, logon, key=lambda event: event.time)

@@ -1,5 +1,6 @@
 """Logons from syslog, Windows security events and LANL's authentication files."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -19,6 +20,7 @@ _SUCCESS_EVENT, _FAILURE_EVENT = 4624, 4625
 _RESULTS = {"success": True, "fail": False}
 _ORIENTATIONS = {spelling.lower(): spelling for spelling in ("LogOn", "TGT", "TGS", "AuthMap")}
 _NOT_LOGONS = frozenset({"logoff", "screenlock", "screenunlock"})
+_LEVEL = re.compile(r"\W*(trace|debug|info|notice|warn|warning|err|error|critical|fatal|severe)?\W*", re.IGNORECASE)
 _LOCAL_ADDRESSES = frozenset({"-", "127.0.0.1", "::1"})
 
 
@@ -50,18 +52,25 @@ _LANL_FIELDS = (
     "*success/fail success/failure result",
 )  # fmt: skip
 
+_WINDOWS_FIELDS = {
+    "event": "*EventID EventID.#text event.code EventCode",
+    "time": "*SystemTime TimeCreated TimeGenerated @timestamp EventTime time",
+    "account": "TargetUserName",
+    "domain": "TargetDomainName",
+    "address": "IpAddress source.ip",
+    "workstation": "WorkstationName source.domain",
+    "computer": "Computer computer_name MachineName Hostname",
+}
+
 FORMATS: list[Format[Logon]] = [
     Format(
-        "Windows security events with their EventData fields",
-        {
-            "event": "*EventID EventID.#text event.code EventCode",
-            "time": "*SystemTime TimeCreated TimeGenerated @timestamp EventTime time",
-            "account": "TargetUserName",
-            "domain": "TargetDomainName",
-            "address": "IpAddress source.ip",
-            "workstation": "WorkstationName source.domain",
-            "computer": "Computer computer_name MachineName Hostname",
-        },
+        "Windows security events with EventID, a time and their EventData fields",
+        _WINDOWS_FIELDS,
+        _windows,
+    ),
+    Format(
+        "Get-WinEvent's objects with those fields",
+        _WINDOWS_FIELDS | {"event": "*Id", "time": "*TimeCreated", "account": "*TargetUserName"},
         _windows,
     ),
     Format(
@@ -73,11 +82,16 @@ FORMATS: list[Format[Logon]] = [
 ]
 
 
+def _names_a_program(line: str) -> bool:
+    """Any program's log can start with a time and a level. Syslog has a host there, and then a program."""
+    found = LINE.match(line)
+    return bool(found and (found["program2"] or (found["program"] and not _LEVEL.fullmatch(found["host"]))))
+
+
 def read_logons(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[Logon]:
     tally, rest = tally or Tally(), lines or numbered_lines(path)
     head = head_of(rest)
-    # Any program's log can start with a time and a word. Syslog then names a program.
-    is_syslog = any((found := LINE.match(line)) and (found["program"] or found["program2"]) for _, line in head)
+    is_syslog = any(_names_a_program(line) for _, line in head)
     for index, (_, line) in enumerate(head):  # what stands above the first record is a title
         if is_syslog and LINE.match(line):
             return SyslogReader(path, tally).read(chain(head[index:], rest))

@@ -10,6 +10,7 @@ _UNSET = frozenset({"", "-", "?", "(empty)", "null", "none", "nan", "n/a"})
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(\1\d{3})*")
 _GROUPED_DECIMAL = re.compile(r"(-?[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)")
 _JSON_DATE = re.compile(r"/Date\((\d+)\)/", re.IGNORECASE)  # Windows PowerShell's ConvertTo-Json
+_LARGEST = 1e100  # nothing that is computed from smaller numbers overflows
 _EPOCH = datetime(1970, 1, 1)
 _LATEST_SECOND = 1e11  # a larger count is in milliseconds, or finer
 
@@ -35,7 +36,11 @@ def number(cell: Any) -> float | None:
         if (spelled := text(cell)) is None:
             return None
         value = _local_number(spelled)
-    return value if math.isfinite(value) else None
+    if -_LARGEST < value < _LARGEST:
+        return value
+    if math.isfinite(value):
+        raise ValueError(f"{value:.3g} is too large a number")
+    return None
 
 
 def _local_number(cell: str) -> float:
@@ -53,10 +58,10 @@ def _local_number(cell: str) -> float:
 
 def count(cell: Any) -> int | None:
     """A whole number, where a separator before three digits can only mark thousands."""
-    if type(cell) is int or cell is None:
+    if cell is None or (type(cell) is int and -_LARGEST < cell < _LARGEST):
         return cell
     if type(cell) is str:
-        if cell.isdecimal():
+        if cell.isdecimal() and len(cell) < 100:
             return int(cell)
         if cell == "-":
             return None

@@ -18,6 +18,7 @@ _TEXT_BLOCKS = frozenset({"text", "input_text", "output_text"})
 _MEDIA_BLOCKS = frozenset({"image", "image_url", "input_image", "input_audio", "audio", "file", "input_file"})
 _CALLS = frozenset({"tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call"})
 _WRAPPERS = ("messages", "input", "message", "content", "state")
+_ABOUT_RESULTS = frozenset({"role", "name", "id", "type", "tool_call", "tool_call_id"})
 _OPEN_CALLS = 1_024
 
 
@@ -94,7 +95,8 @@ class _Conversation:
         if role in ("tool", "function"):
             if own := message.get("tool_call"):  # AgentDojo
                 self._calls[message.get("tool_call_id")] = {"function": own["function"], "args": own.get("args")}
-            yield self._result(line, message.get("tool_call_id"), content or message.get("error"))
+            others = {key: value for key, value in message.items() if key not in _ABOUT_RESULTS and value}
+            yield self._result(line, message.get("tool_call_id"), content or message.get("error") or others or None)
             return
         for call in message.get("tool_calls") or ():
             if isinstance(call.get("function"), dict):

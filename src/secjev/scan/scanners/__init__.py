@@ -10,4 +10,4 @@ from secjev.scan.scanners.tool_results import ToolResults
 RECOGNISED: tuple[type[Scanner], ...] = (Logons, Connections, Votes, Updates, Vehicles, Traffic, ToolResults)
 SCANNERS: dict[str, type[Scanner]] = {scanner.name: scanner for scanner in RECOGNISED} | {States.name: States}
 
-__all__ = ["RECOGNISED", "SCANNERS", "Scanner", "ToolResults"]
+__all__ = ["RECOGNISED", "SCANNERS", "Logons", "Scanner", "ToolResults"]

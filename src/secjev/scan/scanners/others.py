@@ -9,8 +9,7 @@ from typing import Any
 
 from secjev.files import Lines
 from secjev.packs import votes
-from secjev.packs.reading.json_stream import head_of, json_start, json_values
-from secjev.packs.reading.rows import unknown_format
+from secjev.packs.reading.json_stream import head_of, json_values
 from secjev.packs.reading.tally import Tally
 from secjev.packs.traffic import Window, read_windows, window_state
 from secjev.packs.updates import Update, UpdateHistory, read_updates
@@ -115,9 +114,7 @@ class Updates(_ByModel):
 def _read_states(path: Path, tally: Tally, lines: Lines) -> Iterator[tuple[int, Any]]:
     if not (head := head_of(lines)):
         return
-    if (start := json_start(head)) is None:
-        raise unknown_format(path, ["JSON objects"])
-    for line, value in json_values(path, head[start:], lines, tally, parse_json):
+    for line, value in json_values(path, head, lines, tally, parse_json):
         tally.used += 1
         yield line, value
 

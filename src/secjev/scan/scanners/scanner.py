@@ -17,7 +17,7 @@ from secjev.scan.settings import Settings
 class Scanner(ABC):
     name: ClassVar[str]
     read: Callable[[Path, Tally, Lines], Iterator[Any]]  # static, like the next
-    time_of: Callable[[Any], float] | None = None  # if records must be in order of time
+    time_of: Callable[[Any], Any] | None = None  # if records must be in order of time
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
