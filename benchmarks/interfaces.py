@@ -67,8 +67,15 @@ def check_int8(folder: Path, records: list[Record], outcomes: list) -> None:
     exact = evaluate(secjev.load(folder, precision="fp32"), records)
     same = fmean(one.answer == other.answer for one, other in zip(outcomes, exact, strict=True))
     print(f"  int8 gives fp32's answer on {same:.1%} of {len(exact):,} questions")
+
+
+def check_isolation(folder: Path, records: list[Record]) -> None:
+    """Each scene is also asked the questions of two others."""
     model, changes = secjev.load(folder, state_cache_bytes=0), []
-    for request in [record.request for record in records if len(record.labels) > 1][::4]:
+    for record in records[::10]:
+        asked = [record, *seeded(record.line).sample(records, 2)]
+        questions = {f"{n}{name}": q for n, each in enumerate(asked) for name, q in each.request.questions.items()}
+        request = record.request.model_copy(update={"questions": questions})
         apart = [request.model_copy(update={"questions": {name: q}}) for name, q in request.questions.items()]
         for together, [alone] in zip(*model.judge([request]), model.judge(apart), strict=True):
             changes += [abs(p - q) for p, q in zip(together.probabilities, alone.probabilities, strict=True)]
@@ -96,6 +103,7 @@ def main(corpus: Path, work: Path, scenes: int, questions: int, only: list[str])
         )
         if name == only[0]:
             check_int8(folder, records, outcomes[name])
+            check_isolation(folder, records)
         else:
             row = compare(outcomes[only[0]], outcomes[name])["overall"]["task_macro"]
             print(f"  against {only[0]}: {row['difference']:+.1%} ({row['low']:+.1%} to {row['high']:+.1%})")
