@@ -11,6 +11,7 @@ from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint
 from secjev.encoding.encoder import Encoder
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # test files run side by side, and waiting threads would spin
 settings.register_profile("seeded", derandomize=True, max_examples=80, deadline=None, database=None)
 settings.load_profile("seeded")
 

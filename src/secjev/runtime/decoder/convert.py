@@ -50,7 +50,7 @@ def convert(checkpoint: KevCheckpoint, base: bases.Base, integer: Integer, threa
     for share in _EXACT_SHARES:
         exact = sorted(worst[: round(share * len(worst))])
         _write_graph(checkpoint, base, integer, exact, folder)
-        found = Reader(card, backbone, OnnxBackend(folder, backbone, threads), 0).logits(requests)
+        found = Reader(card, backbone, OnnxBackend(folder, backbone, threads, quantized=True), 0).logits(requests)
         changes = [
             np.abs(softmax(ours, card.temperature) - softmax(theirs, card.temperature)).max()
             for ours, theirs in zip((logits for own in found for logits in own), expected, strict=True)

@@ -64,8 +64,9 @@ class OnnxBackend:
     pass_tokens = 384  # more would only take more memory: the products are as fast as they get
     batch_tokens = 0  # so requests run one at a time
 
-    def __init__(self, folder: Path, backbone: Backbone, threads: int) -> None:
-        self._backbone = backbone
+    def __init__(self, folder: Path, backbone: Backbone, threads: int, quantized: bool) -> None:
+        # A longer pass sums attention in another order, and int8's rounding can grow that to 0.02 of a probability.
+        self._backbone, self.rows_apart = backbone, quantized
         self._words = np.load(folder / WORDS, mmap_mode="r")  # uint16 stands for bf16
         self._session = open_session(folder / GRAPH, threads)
         self.blank: Memory = backbone.blank_memory()

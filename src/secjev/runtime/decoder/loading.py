@@ -58,7 +58,7 @@ def _on_onnx(folder: Path, name: str | None, options: Options) -> DecoderEngine:
         raise SecjevError(f"{folder} is converted to {precision}: for {options.precision}, use its checkpoint")
     if converted.weights == "int8" and int8_saturates():
         raise SecjevError(f"{folder} was converted for a CPU with VNNI, which this one lacks: use its checkpoint")
-    backend = OnnxBackend(folder, converted.backbone, options.threads)
+    backend = OnnxBackend(folder, converted.backbone, options.threads, quantized=precision == "int8")
     card = replace(converted.card, name=name or converted.card.name)
     return DecoderEngine(card, converted.backbone, backend, precision, options)
 

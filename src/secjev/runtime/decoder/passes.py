@@ -25,6 +25,7 @@ class Backend(Protocol):
     blank: Memory
     pass_tokens: int  # about the most that one request should bring to a pass
     batch_tokens: int  # and all requests together
+    rows_apart: bool  # whether the state and each row get passes of their own
 
     def run(self, steps: Sequence[Step]) -> Sequence[Result]: ...
 
@@ -94,11 +95,12 @@ class Reader:
 
     def _plan(self, request: CausalEncoded, hidden: list[Floats]) -> _Plan:
         state, size = request.state, self._backend.pass_tokens
-        groups = list(_grouped(request.rows, size))
+        apart = self._backend.rows_apart
+        groups = list(_grouped(request.rows, 0 if apart else size))
         if (memory := self.cache.get(state)) is None:
             memory, parts = self._backend.blank, -(-len(state) // size)
             for start, end in pairwise(len(state) * part // parts for part in range(parts + 1)):
-                rows = groups.pop(0) if end == len(state) else ()
+                rows = groups.pop(0) if end == len(state) and not apart else ()
                 values, added = yield Packed(start, state[start:end], rows), memory
                 hidden += [values] if rows else []
                 memory = [

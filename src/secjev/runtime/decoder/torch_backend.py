@@ -26,6 +26,8 @@ def usable_device(name: str) -> torch.device:
 
 
 class TorchBackend:
+    rows_apart = False
+
     def __init__(
         self,
         checkpoint: KevCheckpoint,
