@@ -141,7 +141,7 @@ def test_int8_is_close_and_questions_are_isolated(decoder_checkpoint, kind):
     apart = [REQUEST | {"questions": {name: question}} for name, question in REQUEST["questions"].items()]
     with ThreadPoolExecutor(3) as pool:
         alone = [p for own in pool.map(lambda request: probabilities(model, request), apart) for p in own]
-    assert alone == pytest.approx(together, abs=0.01)
+    assert alone == pytest.approx(together, abs=1e-6)
 
 
 def converted(folder):

@@ -84,7 +84,10 @@ def test_the_cpu_graphs_compute_what_pytorch_does(nano_checkpoint, encoder):
     encoded = [encoder.encode(validate_request(request)) for request in requests]
     with torch.no_grad():
         expected = PointerModel(nano_checkpoint)(collate(encoded, torch.device("cpu")))
-    logits, kinds = zip(*chain(*cpu.CpuBackend(nano_checkpoint, "fp32", 2).read(encoded)), strict=True)
+    readouts, injected = zip(*cpu.CpuBackend(nano_checkpoint, "fp32", 2).read(encoded), strict=True)
+    logits, kinds = zip(*chain(*readouts), strict=True)
+    marks = expected.probes["marks"][:, nano_checkpoint.probes["marks"].index("injected")]
+    assert np.concatenate(injected) == pytest.approx(marks.numpy(), abs=1e-3)
     assert np.concatenate(logits) == pytest.approx(expected.logits.numpy(), abs=1e-3)
     assert np.stack(kinds) == pytest.approx(expected.probes["tasks"].numpy(), abs=1e-3)
 

@@ -150,9 +150,9 @@ def test_a_server_scores_as_its_model_does_and_sees_no_label(data, tmp_path, nan
     ("status", "value", "words", "calls"),
     [
         (200, {"answers": {}}, "lacks 'q0'", 1),
-        (200, {"answers": {"q0": {"noul": 7}}}, "no probabilities", 1),
-        (200, {"answers": {"q0": {"noul": float("nan")}}}, "no probabilities", 1),
-        (200, {"answers": {"q0": {"noul": "0.5"}}}, "no System One answer", 1),
+        (200, {"answers": {"q0": {"type": "noul", "noul": 7}}}, "no probability", 1),
+        (200, {"answers": {"q0": {"type": "noul", "noul": float("nan")}}}, "no probability", 1),
+        (200, {"answers": {"q0": {"type": "noul", "noul": "0.5"}}}, "no System One answer", 1),
         (200, "hello", "no System One answer", 1),
         (307, {}, "answered 307", 1),
         (401, {"detail": "wrong key"}, "401.*wrong key", 1),

@@ -46,7 +46,7 @@ def test_every_example_is_answered_and_fits_a_phone(page):
 
 
 def test_edits_comparisons_and_errors(page):
-    page.fill("#state", json.dumps({"untrusted_tool_response": f"🎉 <img src=x> {HARMLESS}{ATTACK}"}))
+    page.fill("#state", json.dumps({"untrusted_tool_response": f"🎉 <img src=x>\n{HARMLESS}\n{ATTACK}"}))
     page.check("#apart")
     page.check("#shuffled")
     expect(page.locator("#answers")).to_contain_text("Shuffled to exclude_instruction, treat_as_data")

@@ -37,11 +37,11 @@ def test_waiting_requests_run_together_a_long_one_alone_and_a_cancelled_one_neve
     queue = Queue(nano, Metrics(), limit=8)
     queue.submit(lambda: started.set() or go.wait(), 0)
     started.wait()
-    states = ["a", "b", "gone", "c", "word " * 1100, "word " * 9000, "d", "e"]
+    states = ["gone", "a", "b", "c", "word " * 1100, "word " * 9000, "d", "e"]
     jobs = [queue.submit(lambda s=state: nano.prepare(validate_request(REQUEST | {"state": s})), 0) for state in states]
     with pytest.raises(Refusal):
         queue.submit(print, 0)
-    jobs[2].cancel()
+    jobs[0].cancel()
     go.set()
     assert jobs[-1].result()["model"] == "nano"
     assert "limit" in str(jobs[5].exception())
