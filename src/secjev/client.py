@@ -12,6 +12,7 @@ from secjev.protocol.answers import Response
 from secjev.protocol.errors import ReplyError, SecjevError
 from secjev.protocol.replies import read_reply
 from secjev.protocol.request import Choice, Request, validate_request, wire_questions
+from secjev.runtime.remote import api_root, is_url
 
 with needs_extra("client"):
     import typesafe_sdk as sdk
@@ -48,10 +49,10 @@ class Client:
         timeout: float = 10,
         retries: int = 2,
     ) -> None:
-        if not base_url.lower().startswith(("http://", "https://")):
+        if not is_url(base_url):
             raise SecjevError(f"the server's URL must start with http:// or https://, and {base_url!r} doesn't")
         self._sdk = sdk.TypeSafeClient(
-            base_url=base_url.rstrip("/").removesuffix("/systemone").removesuffix("/v1"),
+            base_url=api_root(base_url),
             api_key=api_key or os.environ.get("SECJEV_API_KEY") or "none",  # the SDK wants one
             model=model,
             timeout=timeout,

@@ -202,9 +202,10 @@ class Guard:
         if not readable and any(job.context):  # it may be the user who writes in another language
             return self.check(job.text)
         length = sum(len(part.tokens.values) for part in parts if part.tokens)
-        probability = max((part.probability(length) for part in parts), default=0.0)
+        by_part = [part.probability(length) for part in parts]
+        probability = max(by_part, default=0.0)
         verdict: Verdict
-        if any(part.familiar and part.probability(length) >= ALERT for part in parts):
+        if any(part.familiar and own >= ALERT for part, own in zip(parts, by_part, strict=True)):
             verdict, reason = "alert", "it holds a prompt injection"
         elif not all(part.readable for part in parts):
             verdict, reason = "review", "it holds prose that the model can't read, such as another language"

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ class Replacement(NamedTuple):
 
 @dataclass(frozen=True)
 class Screen:
-    guard: Guard = field(default_factory=default_guard)
+    guard: Guard
     clean: bool = False
     on_check: Callable[[Check], object] | None = None
 

@@ -25,6 +25,11 @@ def is_url(name: object) -> bool:
     return str(name).lower().startswith(("http://", "https://"))
 
 
+def api_root(url: str) -> str:
+    """A server's URL, or its path, without the route that users often give with it."""
+    return url.rstrip("/").removesuffix(_ROUTE).removesuffix("/v1")
+
+
 class RemoteModel:
     """Follows no redirect, and takes no reply on trust. Its key is SECJEV_REMOTE_KEY. Each thread has a connection."""
 
@@ -43,7 +48,7 @@ class RemoteModel:
         if api_key and not (api_key.isascii() and api_key.isprintable()):
             raise SecjevError("the server's key holds a character that a header can't")
         self.name, self._model = f"{model} at {url}", model
-        self._path = parts.path.rstrip("/").removesuffix(_ROUTE).removesuffix("/v1") + _ROUTE
+        self._path = api_root(parts.path) + _ROUTE
         self._headers = {"Content-Type": "application/json", "Authorization": f"Bearer {api_key or 'none'}"}
 
     def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]:
