@@ -18,10 +18,10 @@ from secjev.corpus.data import read_json_lines
 from secjev.corpus.records import read_records
 from secjev.evaluation.metrics import grouped
 from secjev.packs.connections import Connection, read_connections
+from secjev.packs.connections.hosts import HostHistory
 from secjev.packs.tool_results.transcripts import message_text
 from secjev.scan.baseline import Baseline, Limits
 from secjev.scan.run import scan
-from secjev.scan.scanners.connections import Connections
 from secjev.scan.scanners.tool_results import guard_arguments
 from secjev.scan.settings import Settings
 
@@ -123,13 +123,18 @@ def raised(path: Path, capture: str, limits: Limits, without: set[int]) -> tuple
     return shares, sum(finding.verdict == "alert" for finding in findings)
 
 
+def strengths(sample: list[Connection]) -> Iterator[int]:
+    history = HostHistory()
+    return (history.context(connection, connection.time).strength for connection in sample)
+
+
 def connections(data: Path) -> None:
     print("| capture | benign | doubtful | malicious | alerts | with a baseline: benign | doubtful | malicious |")
     for path in sorted((data / "iot23").glob("*.gz")):
         capture = re.findall(r"\d+-1", path.name)[0]
         benign = [connection for connection in read_connections(path) if connection.label != "malicious"]
         sample = sorted(benign[: len(benign) // 2], key=lambda connection: connection.time)
-        baseline = Baseline(strengths=Counter(int(f.weight) for f in Connections(Settings()).drafts(sample)))
+        baseline = Baseline(strengths=Counter(strengths(sample)))
         plain, alerts = raised(path, capture, Limits(), set())
         fitted, _ = raised(path, capture, baseline.limits(0.01), {connection.line for connection in sample})
         print("|", " | ".join([capture, *plain.values(), f"{alerts:,}", *fitted.values()]), "|")

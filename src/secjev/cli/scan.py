@@ -1,10 +1,10 @@
 """`secjev scan`."""
 
 import gc
+import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -23,15 +23,12 @@ from secjev.cli.options import (
     model_options,
     wants_json,
 )
-from secjev.files import replaced_file
+from secjev.files import STDIN
 from secjev.protocol.errors import SecjevError
-from secjev.terminal import progress_bar, say
+from secjev.terminal import say
 
 if TYPE_CHECKING:
-    from secjev.scan.finding import Batch
     from secjev.scan.settings import Settings
-    from secjev.scan.summary import Summary
-    from secjev.scan.writers import Writer
 
 _Format = Literal["jsonl", "csv", "ocsf", "html"]
 _BY_SUFFIX: dict[str, _Format] = {".csv": "csv", ".html": "html", ".htm": "html", ".ocsf": "ocsf"}
@@ -41,12 +38,22 @@ def scan(
     context: typer.Context,
     files: Annotated[list[Path] | None, typer.Argument(help="Files and folders. Without any, or -, stdin.")] = None,
     keep_ok: Annotated[bool, typer.Option("--all", help="Print the records that are ok too.")] = False,
+    incidents: Annotated[bool, typer.Option("--incidents", help="JSON Lines or CSV: one line an incident.")] = False,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new lines, until Ctrl-C.")] = False,
     as_json: JsonOption = False,
     kind: Annotated[_Format | None, typer.Option("--format", help="[default: by --out's ending, or jsonl]")] = None,
-    out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the findings to this file.")] = None,
+    out: Annotated[Path | None, typer.Option("--out", "-o", help="Write the results to this file.")] = None,
     report: Annotated[Path | None, typer.Option(help="Also write an HTML report.")] = None,
     pack: Annotated[list[str] | None, typer.Option(help="A pack to read every file with, or your own TOML.")] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of times that name none. [default: UTC]")
+    ] = None,
+    year: Annotated[
+        int | None, typer.Option(min=1990, max=2100, help="Of each log's first line, if it has none.")
+    ] = None,
+    date_order: Annotated[Literal["dmy", "mdy"] | None, typer.Option(help="Of dates such as 01/02/2026.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Report from then on: a time, or 24h, 7d.")] = None,
+    allow: Annotated[list[str] | None, typer.Option(metavar="NETWORK", help="An address or network to trust.")] = None,
     failures: Annotated[int, typer.Option(min=1, help="Logons: earlier failures that make a burst.")] = 5,
     window: Annotated[int, typer.Option(min=1, help="Logons: the seconds in which they count.")] = 300,
     destinations: Annotated[int, typer.Option(min=1, help="Logons: machines that one account failed at.")] = 3,
@@ -64,18 +71,35 @@ def scan(
     escalate_to: EscalateOption = None,
     escalate_below: EscalateBelowOption = 0.8,
 ) -> None:
-    """Scan logs and tool results. The exit status is 0 if all is clean, 1 with findings and 2 after an error."""
+    """Scan logs and tool results. The exit status is 0 if all is clean, 1 with incidents and 2 after an error."""
     from secjev.packs.logons import Thresholds
     from secjev.scan import on_ray, run
+    from secjev.scan.batch import Batch, Scanned
+    from secjev.scan.options import check_outputs, moment_of, networks_of, zone_of
+    from secjev.scan.output import Output
     from secjev.scan.settings import Settings, with_packs
-    from secjev.scan.sources import STDIN, find_streams
+    from secjev.scan.sources import find_streams
 
-    options = model_options(context)
-    thresholds = Thresholds(failures, window, destinations)
-    settings = Settings(options, policy=policy, thresholds=thresholds, quorum=quorum, keep_ok=keep_ok, follow=follow)
+    kind = kind or (_BY_SUFFIX.get(out.suffix.lower(), "jsonl") if out else "jsonl" if wants_json(as_json) else None)
+    output = Output(kind, incidents, out, report)
+    settings = Settings(
+        model_options(context),
+        policy=policy,
+        thresholds=Thresholds(failures, window, destinations),
+        quorum=quorum,
+        keep_ok=keep_ok and (output.lists_findings or kind is None),
+        wants_findings=output.lists_findings or keep_ok,
+        follow=follow,
+        zone=None if timezone is None else zone_of(timezone),
+        year=year,
+        day_first=date_order and date_order == "dmy",
+        allow=networks_of(allow or []),
+    )
+    settings = replace(settings, since=None if since is None else moment_of(since, settings.calendar()))
     streams, passed = find_streams(files or [STDIN])
-    read = streams + (find_streams([baseline])[0] if baseline else [])
-    _check_outputs([out, report, save_baseline], [path for stream in read for path in stream])
+    read = [path for stream in streams + (find_streams([baseline])[0] if baseline else []) for path in stream]
+    check_outputs([out, report, save_baseline], [*read, *map(Path, filter(None, [*(pack or []), model]))])
+    _interrupt(follow)
     settings = _with_baseline(with_packs(settings, pack or []), baseline, budget, save_baseline)
     if not files and save_baseline:
         say("Nothing was scanned: name files for that, or - for stdin")
@@ -84,25 +108,28 @@ def scan(
         raise SecjevError("name the files or folders to scan, or pipe a log in")
     if policy is not None and not policy.strip():
         raise SecjevError("--policy is empty")
+    if keep_ok and incidents:
+        raise SecjevError("--all lists records and --incidents lists incidents: give one of them")
     if follow and out:
         raise SecjevError("--out is written when a scan ends: with --follow, redirect the output instead")
     if passed:
         say(f"Passed over as hidden, special or documentation: {', '.join(map(str, passed))}")
-    kind = kind or (_BY_SUFFIX.get(out.suffix.lower(), "jsonl") if out else "jsonl" if wants_json(as_json) else None)
     gc.freeze()  # else every module would be searched for garbage again and again
     gc.set_threshold(50_000)
     batches = on_ray.scan_on_ray(ray, streams, settings) if ray else run.scan(streams, settings)
-    raise typer.Exit(_write(batches, settings, kind, out, report))
+    unread = Batch(files=[Scanned(str(path), "passed over") for path in passed])
+    raise typer.Exit(output.write(chain([unread], batches), settings))
 
 
-def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
-    taken = {path.resolve() for path in inputs}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise SecjevError(f"{path} is read or written already by this scan: write outside the scanned folders")
-        if path.is_dir() or path.suffix.lower() == ".gz":
-            raise SecjevError(f"can't write {path}: name a file, and one that isn't compressed")
-        taken.add(path.resolve())
+def _interrupt(follow: bool) -> None:
+    """Make a request to end unwind as Ctrl-C does, so that no draft of an output stays behind."""
+
+    def stop(number: int, _: object) -> None:
+        raise KeyboardInterrupt if follow else SystemExit(128 + number)
+
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, stop)
 
 
 def _with_baseline(settings: "Settings", path: Path | None, budget: float, save: Path | None) -> "Settings":
@@ -119,51 +146,3 @@ def _with_baseline(settings: "Settings", path: Path | None, budget: float, save:
     if budget * (baseline.size + 1) < 1:
         say(f"The baseline has only {baseline.size:,} connections: too few to hold false alarms to {budget:.2%}")
     return replace(settings, limits=baseline.limits(budget))
-
-
-def _write(
-    batches: Iterator["Batch"], settings: "Settings", kind: _Format | None, out: Path | None, report: Path | None
-) -> int:
-    """Files are replaced at the end, and only by a scan that judged something or met no error."""
-    from secjev.scan import view, writers
-    from secjev.scan.report import html_report
-    from secjev.scan.summary import Summary
-
-    for_people = kind is None or bool(out and sys.stdout.isatty())
-    summary = Summary(grouped=for_people or kind == "html" or bool(report))
-    with ExitStack() as stack:
-        page, path = (target and stack.enter_context(replaced_file(target)) for target in (report, out))
-        file = stack.enter_context(path.open("w", encoding="utf-8")) if path else sys.stdout
-        write: Writer | None = None if kind is None or kind == "html" else writers.writer(kind, file)
-        if kind is None and (settings.follow or settings.keep_ok):
-            write = view.print_findings
-        _drain(batches, summary, write, settings.follow, shown=not (write and file.isatty()))
-        if summary.errors and not summary.judged:
-            raise typer.Exit(summary.status)
-        if kind == "html":
-            file.write(html_report(summary))
-        if page:
-            page.write_text(html_report(summary), encoding="utf-8")
-        file.flush()
-    if for_people:
-        view.print_groups(summary)
-    say(str(summary))
-    return summary.status
-
-
-def _drain(batches: Iterator["Batch"], summary: "Summary", write: "Writer | None", follow: bool, shown: bool) -> None:
-    with progress_bar("Scanning", None, shown=shown and not follow, transient=True) as advance:
-        try:
-            for batch in batches:
-                summary.add(batch)
-                for message in (*batch.notes, *(f"secjev: {error}" for error in batch.errors)):
-                    say(message)
-                if write and batch.findings:
-                    write(batch.findings)
-                if follow:
-                    sys.stdout.flush()
-                else:
-                    advance("records", batch.judged)
-        except KeyboardInterrupt:
-            if not follow:  # there it is the usual end
-                raise

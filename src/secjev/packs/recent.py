@@ -1,62 +1,95 @@
-"""Counts over a sliding window of time."""
+"""What a history remembers: counts over a sliding window, and states for any number of machines in bounded memory."""
 
-import math
-from collections import deque
-from collections.abc import Hashable
-from typing import Any
+import pickle
+import sqlite3
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
-_SET_BACK_EVENTS = 100  # after so many earlier times in a row, the clock was set back
-_NONE: dict[Any, int] = {}
+DAY = 86_400
 
-
-class Clock:
-    """Ticks that don't run backwards, for a followed log: one machine with a slow clock must not empty a window."""
-
-    def __init__(self) -> None:
-        self._latest, self._behind = -math.inf, 0
-
-    def __call__(self, tick: int) -> int:
-        self._behind = self._behind + 1 if tick < self._latest else 0
-        if not 0 < self._behind <= _SET_BACK_EVENTS:
-            self._latest, self._behind = tick, 0
-        return int(self._latest)
+_IN_MEMORY = 4_096
 
 
-class Recent:
-    """How often each member of each group occurred in the last `ticks`, the far end included.
+@dataclass(slots=True)
+class Window:
+    """How many events fell in the latest ticks."""
 
-    Memory grows with the distinct members of each tick, not with the events.
+    counts: dict[int, int] = field(default_factory=dict)
+    total: int = 0
+    tick: int = 0
+
+    def advance(self, tick: int, span: int) -> int:
+        """The total within `span` before `tick`, the far end included.
+
+        A followed log isn't sorted: a tick that is a little late counts as the latest, and one from long ago forgets.
+        """
+        counts = self.counts
+        if tick > self.tick or tick < self.tick - span or not counts:
+            self.tick = tick
+            while counts and abs(tick - (oldest := next(iter(counts)))) > span:
+                self.total -= counts.pop(oldest)
+        return self.total
+
+    def add(self, count: int = 1) -> None:
+        self.counts[self.tick] = self.counts.get(self.tick, 0) + count
+        self.total += count
+
+    def renew(self, tick: int | None) -> None:
+        """Count now what was last counted at `tick`, so that the total is one of distinct things."""
+        if tick is not None and self.counts.get(tick):
+            self.counts[tick] -= 1
+            self.total -= 1
+        self.add()
+
+
+class Expiring(Protocol):
+    expires: float  # from then on, the state means the same as a new one
+
+
+_State = TypeVar("_State", bound=Expiring)
+
+
+class States(dict[Hashable, _State]):
+    """`states[key]` is made on first use. Those not used for a while wait in a temporary database that has no name.
+
+    Call `tidy` between records, while nothing else holds a state.
     """
 
-    def __init__(self, ticks: int) -> None:
-        self._ticks = ticks
-        self._added: deque[tuple[int, dict[tuple[Hashable, Hashable], int]]] = deque()
-        self._totals: dict[Hashable, int] = {}
-        self._members: dict[Hashable, dict[Any, int]] = {}
+    def __init__(self, make: Callable[[], _State]) -> None:
+        self._make, self._older = make, dict[Hashable, _State]()
+        self._disk: sqlite3.Connection | None = None
+        self._purged = 0.0
 
-    def advance(self, tick: int) -> None:
-        """A clock that is set back by more than the window forgets, as one that moves on does."""
-        while self._added and abs(tick - self._added[0][0]) > self._ticks:
-            for (group, member), count in self._added.popleft()[1].items():
-                members = self._members[group]
-                self._totals[group] -= count
-                members[member] -= count
-                if not members[member]:
-                    del members[member]
-                if not members:
-                    del self._members[group], self._totals[group]
+    def __missing__(self, key: Hashable) -> _State:
+        state = self._older.pop(key, None)
+        if state is None and self._disk:
+            name = [ascii(key)]
+            if row := self._disk.execute("SELECT state FROM states WHERE key = ?", name).fetchone():
+                self._disk.execute("DELETE FROM states WHERE key = ?", name)
+                state = pickle.loads(row[0])
+        self[key] = state = state or self._make()
+        return state
 
-    def add(self, tick: int, group: Hashable, member: Hashable, count: int = 1) -> None:
-        if not self._added or self._added[-1][0] != tick:
-            self._added.append((tick, {}))
-        added, members = self._added[-1][1], self._members.setdefault(group, {})
-        added[group, member] = added.get((group, member), 0) + count
-        members[member] = members.get(member, 0) + count
-        self._totals[group] = self._totals.get(group, 0) + count
+    def tidy(self, now: float) -> None:
+        if len(self) < _IN_MEMORY:
+            return
+        if rows := [(ascii(k), s.expires, pickle.dumps(s)) for k, s in self._older.items() if s.expires > now]:
+            if not self._disk:
+                self._disk, self._purged = sqlite3.connect("", check_same_thread=False), now
+                self._disk.execute("PRAGMA journal_mode = OFF")
+                self._disk.execute("CREATE TABLE states (key TEXT PRIMARY KEY, expires REAL, state BLOB)")
+            self._disk.executemany("INSERT INTO states VALUES (?, ?, ?)", rows)
+            if now - self._purged > 7 * DAY:
+                self._disk.execute("DELETE FROM states WHERE expires <= ?", [now])
+                self._purged = now
+        self._older = dict(self)
+        self.clear()
 
-    def total(self, group: Hashable) -> int:
-        return self._totals.get(group, 0)
-
-    def members(self, group: Hashable) -> dict[Any, int]:
-        """Not to be changed."""
-        return self._members.get(group, _NONE)
+    def lasting(self) -> Iterator[_State]:
+        """Those that never expire. It ends the use of these states."""
+        yield from (state for held in (self, self._older) for state in held.values() if state.expires == float("inf"))
+        if self._disk:
+            rows = self._disk.execute("SELECT state FROM states WHERE expires = ?", [float("inf")])
+            yield from (pickle.loads(row[0]) for row in rows)
+            self._disk.close()

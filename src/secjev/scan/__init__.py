@@ -1,1 +1,1 @@
-"""Logs and tool results in, findings out."""
+"""Logs and tool results in, findings and incidents out."""

@@ -1,8 +1,8 @@
-"""What a scan makes of one record, and how that travels."""
+"""What a scan makes of one record."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from secjev.protocol.answers import Judgement, build_answer
 from secjev.protocol.request import Question
@@ -10,23 +10,21 @@ from secjev.protocol.request import Question
 VERDICTS = OK, REVIEW, ALERT = ("ok", "review", "alert")
 MODEL, RULE = "model", "rule"
 
-_FIRST_DATE, _LAST_DATE = 1e8, 1e11  # an earlier count of seconds is a capture's own clock
+_FIRST_DATE, _LAST_DATE = 6e8, 1e11  # an earlier count of seconds is a capture's own clock
 
 
-@dataclass(slots=True)
-class Finding:
+class Finding(NamedTuple):
     line: int
     time: float | None
     subject: str  # the source, host, tool or client that it is about
     evidence: str = ""
     verdict: str = OK
-    answers: dict[str, Any] = field(default_factory=dict)
-    weight: float = 0  # ranks findings of one verdict and pack
-    decided_by: str = RULE
-    state: Any = None  # what the model is still to be asked about
-    asks: bool = False  # whether the pack's own questions go to the model, and not only a user's
+    answers: Mapping[str, Any] = {}
     file: str = ""
     pack: str = ""
+    weight: float = 0  # its score, where a baseline can hold one
+    decided_by: str = RULE
+    kind: str = ""  # of the incident that it goes into if it is raised; "" if its scanner reports that itself
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -41,17 +39,16 @@ class Finding:
             "evidence": self.evidence,
         }
 
+    def adding(self, verdict: str, evidence: str) -> "Finding":
+        return self._replace(verdict=verdict, evidence="; ".join(filter(None, (self.evidence, evidence))))
 
-@dataclass
-class Batch:
-    """Findings of one pack, and all else that happened since the batch before."""
 
-    findings: list[Finding] = field(default_factory=list)
-    judged: int = 0  # records, those left out of `findings` as `ok` included
-    skipped: int = 0
-    damaged: int = 0
-    notes: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)  # each is a file that wasn't scanned to its end
+class Draft(NamedTuple):
+    """A record about which the model is still to be asked."""
+
+    finding: Finding  # as far as it follows from the record's history
+    state: Any
+    asks: bool = True  # whether the pack's own questions go to the model, and not only a user's
 
 
 def exact_answer(question: Question, key: str) -> dict[str, Any]:
@@ -73,3 +70,7 @@ def shown_time(time: float | None) -> str:
     if time is None:
         return ""
     return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%d %H:%M:%S") if is_date(time) else f"{time:,.0f} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('s') else 's'}"

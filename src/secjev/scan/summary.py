@@ -1,90 +1,75 @@
-"""A scan's totals, and its findings by what they are about, worst first."""
+"""A scan's totals, its files, and its incidents, worst first."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from heapq import nlargest
+from collections import Counter
+from collections.abc import Iterator
+from operator import attrgetter
 
-from secjev.scan.finding import ALERT, OK, REVIEW, VERDICTS, Batch, Finding, shown_time
+from secjev.scan.batch import Batch, Scanned
+from secjev.scan.finding import ALERT, REVIEW, counted
+from secjev.scan.incident import SEVERITIES, Incident
+from secjev.scan.order import Sorter
 
 CLEAN, FOUND, FAILED = range(3)
 
-_EXAMPLES = 3
-
-
-def _severity(finding: Finding) -> tuple[int, float]:
-    return VERDICTS.index(finding.verdict), finding.weight
-
-
-@dataclass
-class Group:
-    pack: str
-    subject: str
-    verdicts: Counter[str] = field(default_factory=Counter)
-    worst: list[Finding] = field(default_factory=list)
-    first: float | None = None
-    last: float | None = None
-
-    def add(self, finding: Finding) -> None:
-        self.verdicts[finding.verdict] += 1
-        if len(self.worst) < _EXAMPLES or _severity(finding) > _severity(self.worst[-1]):
-            self.worst = nlargest(_EXAMPLES, [*self.worst, finding], key=_severity)
-        if (time := finding.time) is not None:
-            self.first = time if self.first is None else min(self.first, time)
-            self.last = time if self.last is None else max(self.last, time)
-
-    @property
-    def verdict(self) -> str:
-        return self.worst[0].verdict
-
-    @property
-    def caption(self) -> str:
-        times = dict.fromkeys(shown_time(time) for time in (self.first, self.last) if time is not None)
-        return ", ".join(filter(None, (f"{self.pack}: {_counted(self.verdicts)}", " to ".join(times))))
-
-
-def _counted(verdicts: Counter[str]) -> str:
-    alerts, reviews = verdicts[ALERT], verdicts[REVIEW]
-    parts = [f"{alerts:,} alert{'s' * (alerts != 1)}"] * bool(alerts) + [f"{reviews:,} to review"] * bool(reviews)
-    return ", ".join(parts) or "no findings"
-
 
 class Summary:
-    """Without `grouped`, it keeps only totals, in constant memory."""
+    """If `follow`, an incident comes again as it grows, and the latest counts."""
 
-    def __init__(self, grouped: bool) -> None:
-        self._grouped, self._groups = grouped, dict[tuple[str, str], Group]()
-        self.verdicts = Counter[str]()
+    def __init__(self, follow: bool = False) -> None:
+        self._follow, self._latest = follow, dict[str, Incident]()
+        self._sorter = Sorter[Incident](attrgetter("rank"), run=1_024)
+        self.verdicts, self.severities = Counter[str](), Counter[str]()
         self.judged = self.skipped = self.damaged = 0
         self.errors: list[str] = []
-        # By file and axis, the findings of each verdict: at each minute, or at each line where there are no times.
-        self.timelines: dict[tuple[str, bool], Counter[tuple[int, str]]] = defaultdict(Counter)
+        self.files: dict[str, Scanned] = {}
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch) -> list[Incident]:
+        """The batch's incidents that have opened or grown worse."""
         self.judged += batch.judged
         self.skipped += batch.skipped
         self.damaged += batch.damaged
         self.errors += batch.errors
-        for finding in batch.findings:
-            self.verdicts[finding.verdict] += 1
-            if self._grouped and finding.verdict != OK:
-                if (key := (finding.pack, finding.subject)) not in self._groups:
-                    self._groups[key] = Group(*key)
-                self._groups[key].add(finding)
-                place = finding.line if finding.time is None else int(finding.time // 60 * 60)
-                self.timelines[finding.file, finding.time is not None][place, finding.verdict] += 1
+        self.files.update((scanned.file, scanned) for scanned in batch.files)
+        self.verdicts.update(map(attrgetter("verdict"), batch.findings))
+        news = []
+        for incident in batch.incidents:
+            self.severities[incident.severity] += 1
+            if earlier := self._latest.get(incident.id):
+                self.severities[earlier.severity] -= 1
+            if self._follow:
+                self._latest[incident.id] = incident
+            else:
+                self._sorter.add(incident)
+            if not earlier or incident.gravity > earlier.gravity:
+                news.append(incident)
+        return news
+
+    def incidents(self) -> Iterator[Incident]:
+        """Once, when the scan has ended."""
+        return iter(sorted(self._latest.values(), key=attrgetter("rank"))) if self._follow else self._sorter.sorted()
 
     @property
-    def groups(self) -> list[Group]:
-        return sorted(self._groups.values(), key=lambda g: (*_severity(g.worst[0]), g.verdicts.total()), reverse=True)
+    def assumptions(self) -> list[str]:
+        files = Counter(text for scanned in self.files.values() for text in scanned.assumed)
+        return [f"{text} ({counted(count, 'file')})" for text, count in files.items()]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.judged or self.skipped or self.damaged or self.errors or self._follow)
 
     @property
     def status(self) -> int:
-        """A scan is clean only if every record was read."""
-        found = self.verdicts[ALERT] or self.verdicts[REVIEW]
-        return FAILED if self.errors or (self.damaged and not found) else FOUND if found else CLEAN
+        """A scan is clean only if there were records, and every one was read."""
+        found = self.severities.total() or self.verdicts[ALERT] or self.verdicts[REVIEW]
+        return FAILED if self.errors or self.is_empty or (self.damaged and not found) else FOUND if found else CLEAN
 
     def __str__(self) -> str:
+        severities = ", ".join(f"{self.severities[s]:,} {s}" for s in reversed(SEVERITIES) if self.severities[s])
+        found = [f"{counted(self.severities.total(), 'incident')} ({severities})"] * bool(severities)
+        found += [counted(self.verdicts[ALERT], "alert")] * bool(self.verdicts[ALERT])
+        found += [f"{self.verdicts[REVIEW]:,} to review"] * bool(self.verdicts[REVIEW])
+        nothing = "no findings" if self.status == CLEAN else "nothing found in what could be read"
+        text = f"{counted(self.judged, 'record')} judged: {', '.join(found) or nothing}"
         others = {"skipped as irrelevant": self.skipped, "damaged": self.damaged}
-        text = f"{self.judged:,} record{'s' * (self.judged != 1)} judged: {_counted(self.verdicts)}"
         text += "".join(f"; {count:,} {name}" for name, count in others.items() if count)
         return text + (f"; {len(self.errors):,} of the files not scanned in full" if self.errors else "")

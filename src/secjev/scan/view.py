@@ -1,18 +1,22 @@
-"""Findings on a terminal."""
+"""Incidents and findings on a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cache
 
 from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from secjev.scan.finding import ALERT, OK, REVIEW, Finding
-from secjev.scan.summary import Summary
+from secjev.scan.finding import ALERT, OK, REVIEW, Finding, counted
+from secjev.scan.incident import CRITICAL, HIGH, LOW, MEDIUM, Incident
 from secjev.terminal import plain
 
+MOST_INCIDENTS = 40
+
 _STYLES = {ALERT: "bold red", REVIEW: "bold yellow", OK: "green"}
-_MOST_GROUPS = 40
+_STYLES |= {CRITICAL: "bold white on red", HIGH: "bold red", MEDIUM: "bold yellow", LOW: "cyan"}
+_EVIDENCE = 3
+_INDENT = len(CRITICAL) + 1
 _console = cache(Console)
 
 
@@ -21,26 +25,20 @@ def _text(*parts: tuple[str, str]) -> Text:
     return Text(" ").join(Text(plain(text).replace("\n", "\\n"), style) for text, style in parts if text)
 
 
-def _verdict(verdict: str) -> tuple[str, str]:
-    return f"{verdict.upper():6}", _STYLES[verdict]
-
-
-def _evidence(finding: Finding) -> tuple[tuple[str, str], ...]:
-    return (finding.evidence, ""), (f"{finding.file}:{finding.line}", "dim")
-
-
-def print_findings(findings: Sequence[Finding]) -> None:
+def print_findings(findings: Iterable[Finding]) -> None:
     for finding in findings:
-        _console().print(
-            _text(_verdict(finding.verdict), (finding.subject, "bold"), *_evidence(finding)), soft_wrap=True
-        )
+        verdict, place = (f"{finding.verdict.upper():6}", _STYLES[finding.verdict]), f"{finding.file}:{finding.line}"
+        line = _text(verdict, (finding.subject, "bold"), (finding.evidence, ""), (place, "dim"))
+        _console().print(line, soft_wrap=True)
 
 
-def print_groups(summary: Summary) -> None:
-    console, groups = _console(), summary.groups
-    for group in groups[:_MOST_GROUPS]:
-        console.print(_text(_verdict(group.verdict), (group.subject, "bold"), (group.caption, "")))
-        for finding in group.worst:
-            console.print(Padding(_text(*_evidence(finding)), (0, 0, 0, 7), expand=False))
-    if len(groups) > _MOST_GROUPS:
-        console.print(f"{len(groups) - _MOST_GROUPS:,} more groups: --report FILE.html or --json shows them.")
+def print_incidents(incidents: Iterable[Incident], more: int = 0) -> None:
+    console = _console()
+    for incident in incidents:
+        severity = f"{incident.severity.upper():{_INDENT - 1}}", _STYLES[incident.severity]
+        console.print(_text(severity, (incident.kind.replace("_", " "), "bold"), (incident.period, "dim")))
+        lines = [_text((incident.summary, "bold"))]
+        lines += [_text((text, ""), (f"{file}:{line}", "dim")) for file, line, text in incident.evidence[:_EVIDENCE]]
+        console.print(Padding(Text("\n").join(lines), (0, 0, 0, _INDENT), expand=False))
+    if more > 0:
+        console.print(f"And {counted(more, 'lesser incident')}: --report FILE.html or --incidents --json shows them.")

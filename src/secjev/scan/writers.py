@@ -1,86 +1,113 @@
-"""Findings for machines: JSON Lines, CSV and OCSF."""
+"""Findings and incidents for machines: JSON Lines, CSV and OCSF."""
 
 import csv
-import hashlib
 import json
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, TextIO
+from collections.abc import Callable, Iterable
+from typing import Any, TextIO
 
 from pydantic_core import to_json
 
 from secjev import __version__
-from secjev.scan.finding import ALERT, MODEL, OK, REVIEW, Finding, is_date, shown_time
+from secjev.packs.reading.addresses import address_of
+from secjev.scan.finding import Finding, is_date, shown_time
+from secjev.scan.incident import SEVERITIES, Incident
 from secjev.terminal import plain
 
-Format = Literal["jsonl", "csv", "ocsf"]
-Writer = Callable[[Sequence[Finding]], None]
+Writer = Callable[[Iterable[Any]], None]
 
 _COLUMNS = ("file", "line", "pack", "verdict", "decided_by", "subject", "time", "evidence", "answers")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
-_SEVERITIES = {OK: (1, "Informational"), REVIEW: (2, "Low"), ALERT: (4, "High")}
 _METADATA = {"version": "1.3.0", "product": {"name": "secjev", "vendor_name": "secjev", "version": __version__}}
+_BY_RULE = frozenset(
+    ["password_guessing", "spray", "port_scan", "unanswered_calls", "beacon", "ids_alert", "unrecognised",
+     "conflicting_vote"]
+)  # fmt: skip
 
 
-def writer(kind: Format, file: TextIO) -> Writer:
+def writer(kind: str, file: TextIO, incidents: bool) -> Writer:
+    """OCSF is for incidents only."""
     if kind == "ocsf":
-        return lambda findings: file.writelines(json.dumps(_ocsf(finding)) + "\n" for finding in findings)
+        told = set[str]()
+        return lambda found: file.writelines(json.dumps(_ocsf(incident, told)) + "\n" for incident in found)
     if kind == "jsonl":
-        return lambda findings: file.writelines(map(_line, findings))
+        return lambda found: file.writelines(map(_line, found))
     table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    table.writerow(_COLUMNS)
-    return lambda findings: table.writerows(map(_row, findings))
+    table.writerow(Incident._fields if incidents else _COLUMNS)
+    return lambda found: table.writerows(map(_incident_row if incidents else _finding_row, found))
 
 
-def _line(finding: Finding) -> str:
+def _line(found: Finding | Incident) -> str:
     try:
-        return f"{to_json(finding.as_dict(), ensure_ascii=True).decode()}\n"
+        return f"{to_json(found.as_dict(), ensure_ascii=True).decode()}\n"
     except ValueError:  # a byte that is not UTF-8, which only the slower encoder can write
-        return json.dumps(finding.as_dict()) + "\n"
+        return json.dumps(found.as_dict()) + "\n"
 
 
-def _row(finding: Finding) -> list[Any]:
+def _finding_row(finding: Finding) -> list[Any]:
     fields = finding.as_dict() | {"time": shown_time(finding.time), "answers": json.dumps(finding.answers)}
-    return [_as_text(fields[column]) if column != "line" else finding.line for column in _COLUMNS]
+    return [_cell(fields[column]) for column in _COLUMNS]
 
 
-def _as_text(cell: str) -> str:
+def _incident_row(incident: Incident) -> list[Any]:
+    times = {"first": shown_time(incident.first), "last": shown_time(incident.last)}
+    evidence = tuple(f"{file}:{line}: {text}" for file, line, text in incident.evidence)
+    return list(map(_cell, (incident._asdict() | times | {"evidence": evidence}).values()))
+
+
+def _cell(value: Any) -> Any:
     """A spreadsheet runs a cell that starts like a formula."""
+    if type(value) is int:
+        return value
+    cell = "; ".join(value) if type(value) is tuple else str(value).lower() if type(value) is bool else value
     cell = plain(cell).replace("\n", "\\n")
     return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
-def _ocsf(finding: Finding) -> dict[str, Any]:
-    """A Detection Finding. Its id is the same in every scan of the same record, so that a store can tell repeats."""
-    severity_id, severity = _SEVERITIES[finding.verdict]
-    identity = ascii((finding.file, finding.line, finding.pack, finding.subject, finding.time, finding.evidence))
+def _endpoint(name: str) -> dict[str, str]:
+    return {"ip": name} if address_of(name) else {"name": name}
+
+
+def _ocsf(incident: Incident, told: set[str]) -> dict[str, Any]:
+    """A Detection Finding. One that was `told` before is an update."""
+    activity_id, activity = (2, "Update") if incident.id in told else (1, "Create")
+    told.add(incident.id)
+    first, last = (
+        round(1000 * moment) if moment and is_date(moment) else None for moment in (incident.first, incident.last)
+    )
     analytic = (
-        {"type_id": 4, "type": "Learning (ML/DL)"} if finding.decided_by == MODEL else {"type_id": 1, "type": "Rule"}
+        {"type_id": 1, "type": "Rule"} if incident.kind in _BY_RULE else {"type_id": 4, "type": "Learning (ML/DL)"}
     )
     return {
         "category_uid": 2,
         "category_name": "Findings",
         "class_uid": 2004,
         "class_name": "Detection Finding",
-        "activity_id": 1,
-        "activity_name": "Create",
-        "type_uid": 200401,
-        "type_name": "Detection Finding: Create",
-        "severity_id": severity_id,
-        "severity": severity,
+        "activity_id": activity_id,
+        "activity_name": activity,
+        "type_uid": 200400 + activity_id,
+        "type_name": f"Detection Finding: {activity}",
+        "severity_id": 2 + SEVERITIES.index(incident.severity),
+        "severity": incident.severity.title(),
         "status_id": 1,
         "status": "New",
-        "time": round(1000 * (finding.time if finding.time and is_date(finding.time) else time.time())),
-        "message": finding.evidence,
+        "time": last or round(1000 * time.time()),
+        **({"start_time": first, "end_time": last} if first and last else {}),
+        "count": incident.count,
+        "message": incident.summary,
         "metadata": _METADATA,
         "finding_info": {
-            "uid": hashlib.sha256(identity.encode()).hexdigest()[:32],
-            "title": f"{finding.pack}: {finding.verdict} for {finding.subject}",
-            "desc": finding.evidence,
-            "types": [finding.pack],
-            "data_sources": [finding.file],
-            "analytic": {"name": f"secjev {finding.pack}", **analytic},
+            "uid": incident.id,
+            "title": f"{incident.kind.replace('_', ' ').capitalize()}: {incident.summary}",
+            "desc": "; ".join(each.text for each in incident.evidence),
+            "types": [incident.kind],
+            "data_sources": list(dict.fromkeys(each.file for each in incident.evidence)),
+            "analytic": {"name": f"secjev {incident.pack}", **analytic},
         },
-        "resources": [{"name": finding.subject}],
-        "unmapped": finding.as_dict(),
+        "evidences": [{"src_endpoint": _endpoint(source)} for source in incident.sources],
+        "resources": [
+            *({"type": "host", "name": name} for name in incident.targets),
+            *({"type": "account", "name": name} for name in incident.accounts),
+        ],
+        "unmapped": incident.as_dict(),
     }

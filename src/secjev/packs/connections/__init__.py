@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from secjev.packs.connections.reader import Connection, read_connections
+from secjev.packs.connections.event import Connection
+from secjev.packs.connections.reader import read_connections
 from secjev.packs.pack import Pack, figures, read_wordings
 
 __all__ = ["PACK", "TASKS", "Connection", "connection_state", "read_connections"]
@@ -36,5 +37,11 @@ PACK = Pack(
     tasks=TASKS,
     questions={"attack": TASKS["attack"].question(description=None)},
     states={"connection": connection_state(_EXAMPLE)},
-    formats=("Zeek conn.log, as TSV or JSON, also respelled by log shippers", "Suricata eve.json", "ToN-IoT CSV"),
+    formats=(
+        "Zeek conn.log, as TSV or JSON, also respelled by log shippers",
+        "Suricata eve.json",
+        "AWS VPC flow logs",
+        "iptables, nftables and UFW, in syslog",
+        "ToN-IoT CSV",
+    ),
 )

@@ -1,103 +1,186 @@
 """What a connection's source did in the hour before it. One connection says little on a network that nano never saw."""
 
-from collections import OrderedDict
-from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from secjev.packs.connections.reader import Connection
-from secjev.packs.recent import Clock, Recent
+from secjev.packs.connections.beats import Beat
+from secjev.packs.connections.event import Connection
+from secjev.packs.reading.addresses import is_public, is_to_all
+from secjev.packs.recent import DAY, States, Window
 
-_WINDOW_MINUTES = 60
+_MINUTES = 60
 _UNANSWERED = frozenset({"S0", "REJ", "RSTOS0", "SH"})
 # Name, time, address and log services often go unanswered, and a datagram needs no answer at all.
 _ROUTINE_UDP = frozenset({53, 67, 68, 123, 137, 138, 161, 162, 514, 546, 547, 1900, 5353, 5355})
 _DATAGRAMS_FOR_ONE = 30
-# Web, mail and messaging clients poll on a timer.
-_POLLED_TCP = frozenset({53, 80, 110, 143, 443, 853, 993, 995, 1883, 5222, 5223, 5228, 8080, 8443, 8883})
-_STEADY_SHARE, _SHORTEST_BEAT = 0.15, 1.0
+_LOGON_PORTS, _LOGON_SERVICES = frozenset({22, 3389}), frozenset({"ssh", "rdp"})
+# A guess gets past the key exchange, which a monitor's look at the banner doesn't, and opens no session.
+_GUESS_SECONDS, _GUESS_BYTES = 30, range(500, 10_000)
+_WEB = frozenset({80, 443, 8080, 8443})
+# Clients of these poll on a timer as a matter of course, so it takes several beats to count as one.
+_POLLED = frozenset({37, 53, 110, 143, 853, 993, 995, 1883, 4460, 5222, 5223, 5228, 8883})
+_POLLS_FOR_ONE = 5
+_POPULAR_HOSTS, _POPULAR_BEATS = 5, 10
+_NAMED_HOSTS = 100
 
 
 class HostContext(NamedTuple):
     """The strongest sign against a connection: about so many connections that make up one pattern."""
 
     strength: int = 0
-    pattern: str = ""  # unanswered, fan_out, ports or regular
-    unanswered_share: float = 0.0
+    pattern: str = ""  # unanswered, fan_out, ports, short_logons, regular or polling
+    detail: float = 0.0  # the share that went unanswered, or a beat's seconds
+    since: float = 0.0
+    hosts: Sequence[str] = ()  # the latest that were tried, if they are many
+
+    def connections(self, connection: Connection) -> int:
+        """At least so many stand behind the strength."""
+        if self.pattern == "unanswered" and connection.protocol != "tcp":
+            return self.strength * _DATAGRAMS_FOR_ONE
+        return self.strength * (_POLLS_FOR_ONE if self.pattern == "polling" and connection.port in _POLLED else 1)
 
     def describe(self, connection: Connection) -> str:
-        port, count = f"{connection.protocol} port {connection.port}", f"{self.strength:,}"
-        if connection.protocol != "tcp" and self.pattern == "unanswered":
-            count = f"over {self.strength * _DATAGRAMS_FOR_ONE:,}"
-        target, share = f"{connection.destination}, {port}", f"{self.unanswered_share:.0%} unanswered"
+        port, count = f"{connection.protocol} port {connection.port}", f"{self.connections(connection):,}"
+        target = f"{connection.destination}, {port}"
+        if self.pattern in ("regular", "polling"):
+            return f"{count} connections about {self.detail:,.0f} s apart to {target}"
+        share, over = f"{self.detail:.0%} unanswered", "over " * (connection.protocol != "tcp")
         return {
-            "unanswered": f"{count} unanswered connections to {target}, in an hour ({share})",
+            "unanswered": f"{over}{count} unanswered connections to {target}, in an hour ({share})",
             "fan_out": f"{count} hosts tried on {port} in an hour ({share})",
             "ports": f"{count} closed or silent ports tried on {connection.destination} in an hour",
-            "regular": f"{count} connections at a steady interval to {target}",
+            "short_logons": f"{count} short connections to {port} in an hour, as guessing makes them",
         }.get(self.pattern, f"to {target}")
 
 
 _NOTHING = HostContext()
 
 
-@lru_cache(maxsize=4_096)
-def _address(name: str) -> IPv4Address | IPv6Address | None:
-    try:
-        return ip_address(name)
-    except ValueError:
-        return None
+@dataclass(slots=True)
+class _Hour(Window):
+    began: float = 0
+
+    def at(self, time: float) -> "_Hour":
+        if not self.advance(int(time // 60), _MINUTES):
+            self.began = time
+        return self
+
+    @property
+    def since(self) -> float:
+        return max(self.began, 60 * next(iter(self.counts)))
 
 
-@lru_cache(maxsize=4_096)
-def _is_to_all(name: str) -> bool:
-    """Multicast and broadcast get no answer."""
-    address = _address(name)
-    return address is not None and (address.is_multicast or (name.endswith(".255") and not address.is_global))
+@dataclass(slots=True)
+class _Calls:
+    """A source's connections to one port of one host, to one port of any host, or to any port of one host."""
+
+    expires: float = 0
+    failed: _Hour | None = None
+    answered: _Hour | None = None
+    distinct: _Hour | None = None  # hosts or ports that didn't answer
+    short: _Hour | None = None
+    hosts: tuple[str, ...] = ()
+    beat: Beat | None = None
+    source_port: int | None = None
+
+    def count(self, time: float, failed: bool) -> float:
+        """The share of them that went unanswered."""
+        self.expires = time + 61 * 60
+        if failed:
+            self.failed = self.failed or _Hour()
+            self.failed.at(time).add()
+        else:
+            self.answered = self.answered or _Hour()
+            self.answered.at(time).add()
+        if not self.failed:
+            return 0
+        failures = self.failed.at(time).total
+        return failures / (failures + (self.answered.at(time).total if self.answered else 0))
+
+    def renew(self, time: float, minute: int | None) -> _Hour:
+        self.expires, self.distinct = time + 61 * 60, self.distinct or _Hour()
+        self.distinct.at(time).renew(minute)
+        return self.distinct
+
+    def name(self, host: str) -> None:
+        if host not in self.hosts:
+            self.hosts = (*self.hosts[1 - _NAMED_HOSTS :], host)
+
+
+@dataclass(slots=True)
+class _Pollers:
+    expires: float = 0
+    sources: set[str] = field(default_factory=set)
 
 
 class HostHistory:
     """Give it connections in order of time."""
 
     def __init__(self) -> None:
-        self._failed, self._answered, self._ports = (Recent(_WINDOW_MINUTES) for _ in range(3))
-        self._beats: OrderedDict[Any, tuple[float, float, int]] = OrderedDict()  # last time, last gap, steady gaps
-        self._minute, self._clock = 0, Clock()
+        self._calls, self._pollers = States(_Calls), States(_Pollers)
 
     def context(self, connection: Connection, time: float) -> HostContext:
-        _, _, source, destination, port, protocol, *_ = connection
-        if (minute := self._clock(int(time // 60))) != self._minute:
-            self._minute = minute
-            for recent in (self._failed, self._answered, self._ports):
-                recent.advance(minute)
-        if _is_to_all(destination):
+        _, _, source, destination, port, protocol, _, state = connection[:8]
+        if is_to_all(destination):  # which nobody answers
             return _NOTHING
-        service, is_tcp = (source, protocol, port), protocol == "tcp"
-        failed = connection.state in _UNANSWERED or (connection.state == "OTH" and connection.packets_received == 0)
-        (self._failed if failed else self._answered).add(minute, service, destination)
-        failures, best = self._failed.members(service), _NOTHING
-        if own := failures.get(destination, 0):
-            share = own / (own + self._answered.members(service).get(destination, 0))
-            if share >= 0.5:
-                best = HostContext(own if is_tcp else own // _DATAGRAMS_FOR_ONE, "unanswered", share)
-        if failed and not (protocol == "udp" and port in _ROUTINE_UDP):
-            self._ports.add(minute, (source, destination), (protocol, port))
-            share = self._failed.total(service) / (self._failed.total(service) + self._answered.total(service))
-            if share >= 0.5 and len(failures) > best.strength:
-                best = HostContext(len(failures), "fan_out", share)
-            if (ports := len(self._ports.members((source, destination)))) > best.strength:
-                best = HostContext(ports, "ports", 1.0)
-        if is_tcp and port not in _POLLED_TCP and (address := _address(destination)) and address.is_global:
-            steady = self._steady((service, destination), time)
-            best = HostContext(steady, "regular") if steady > best.strength and not failed else best
+        self._calls.tidy(time)
+        target, service = self._calls[source, protocol, port, destination], self._calls[source, protocol, port]
+        failed = state in _UNANSWERED or (state == "OTH" and connection.packets_received == 0)
+        last_failure = next(reversed(target.failed.counts), None) if target.failed else None
+        best, service_share = _NOTHING, service.count(time, failed)
+        if (share := target.count(time, failed)) >= 0.5 and target.failed:
+            strength = target.failed.total // (1 if protocol == "tcp" else _DATAGRAMS_FOR_ONE)
+            best = HostContext(strength, "unanswered", share, target.failed.since)
+        if target.beat:
+            target.expires = time + DAY
+        if protocol == "udp" and port in _ROUTINE_UDP:
+            return best
+        if failed:
+            service.name(destination)
+            if (hosts := service.renew(time, last_failure)).total > best.strength and service_share >= 0.5:
+                best = HostContext(hosts.total, "fan_out", service_share, hosts.since, service.hosts[-hosts.total :])
+            if (ports := self._calls[source, destination].renew(time, last_failure)).total > best.strength:
+                best = HostContext(ports.total, "ports", 1.0, ports.since)
+        elif connection.source_port is None or connection.source_port != target.source_port:
+            target.source_port = connection.source_port
+            best = max(best, self._answered(connection, time, target, service), key=lambda found: found.strength)
         return best
 
-    def _steady(self, target: Any, time: float) -> int:
-        """How many gaps in a row were about as long as the one before."""
-        beats = self._beats
-        while beats and abs(time - next(iter(beats.values()))[0]) > 60 * _WINDOW_MINUTES:
-            beats.popitem(last=False)
-        last, gap, steady = beats.pop(target, (time, 0.0, 0))
-        steady = steady + 1 if gap >= _SHORTEST_BEAT and abs(time - last - gap) <= _STEADY_SHARE * gap else 0
-        beats[target] = time, time - last, steady
-        return steady
+    def _answered(self, connection: Connection, time: float, target: _Calls, service: _Calls) -> HostContext:
+        sent = connection.ip_bytes_sent if connection.bytes_sent is None else connection.bytes_sent
+        if (connection.port in _LOGON_PORTS or connection.service in _LOGON_SERVICES) and _is_short(connection, sent):
+            short = service.short = service.short or _Hour()
+            short.at(time).add()
+            service.name(connection.destination)
+            if short.total > _MINUTES // 6:  # slower ones may still keep a beat
+                return HostContext(short.total, "short_logons", 0, short.since, service.hosts)
+        if connection.protocol == "icmp" or not (is_public(connection.destination) or is_public(connection.source)):
+            return _NOTHING
+        beat = target.beat = target.beat or Beat()
+        beat.add(time, sent or 0)
+        target.expires = time + DAY
+        if connection.port not in _WEB and connection.port not in _POLLED:
+            return HostContext(beat.strength, "regular", beat.seconds, beat.since)
+        if beat.strength < _POPULAR_BEATS or not beat.has_even_sizes or self._is_popular(connection, time):
+            return _NOTHING
+        strength = beat.strength // (_POLLS_FOR_ONE if connection.port in _POLLED else 1)
+        return HostContext(strength, "polling", beat.seconds, beat.since)
+
+    def _is_popular(self, connection: Connection, time: float) -> bool:
+        """What many hosts poll is a service that they were set up to use."""
+        self._pollers.tidy(time)
+        pollers = self._pollers[connection.destination, connection.port]
+        if time > pollers.expires:
+            pollers.sources.clear()
+        if len(pollers.sources) < _POPULAR_HOSTS:
+            pollers.sources.add(connection.source)
+        pollers.expires = time + DAY
+        return len(pollers.sources) == _POPULAR_HOSTS
+
+
+def _is_short(connection: Connection, sent: int | None) -> bool:
+    """A flow log gives the length of its interval, not of the connection, and has no answers' sizes."""
+    brief = connection.source_port is not None or (connection.duration or 0) <= _GUESS_SECONDS
+    received = connection.bytes_received or connection.ip_bytes_received or 0
+    return connection.protocol == "tcp" and brief and (sent or 0) in _GUESS_BYTES and received < _GUESS_BYTES.stop

@@ -27,5 +27,10 @@ PACK = Pack(
         "triage": TASKS["triage"].question(description=None, policy=TRIAGE.text(POLICY_WORDINGS[0], **_DEFAULTS)),
     },
     states={name: layout(_EXAMPLE) for name, layout in LAYOUTS.items()},
-    formats=("sshd and PAM syslog", "Windows events 4624 and 4625 as JSON, XML or CSV", "LANL auth.txt"),
+    formats=(
+        "sshd, Dropbear, PAM, Postfix, Dovecot, Exim and vsftpd, in syslog, the journal or a shipper's JSON",
+        "Windows events 4624, 4625, 4768, 4771 and 4776 as .evtx, XML, JSON, CSV or text",
+        "Entra ID, Microsoft 365, Okta and CloudTrail sign-ins",
+        "LANL auth.txt",
+    ),
 )

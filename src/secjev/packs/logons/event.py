@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+PASSWORD, KEY, UNSTATED = "password", "key", "unstated"
+AUTOMATIC = "automatic"  # by a machine or a service, or with a ticket from an earlier logon: nothing was guessed
+
 
 class Logon(NamedTuple):
     line: int
@@ -10,5 +13,8 @@ class Logon(NamedTuple):
     source: str
     destination: str
     success: bool
-    orientation: str = "LogOn"  # LANL also has TGT, TGS and AuthMap
+    orientation: str = "LogOn"  # also TGT and Validation at a domain controller, and LANL's TGS and AuthMap
     attempts: int = 1  # "message repeated 5 times" is one record of five attempts
+    method: str = PASSWORD
+    weight: int = 1  # 2 for a failure that is less like a slip: of an account that doesn't exist, or of every try
+    workstation: str = "-"  # the name that the source gave itself

@@ -1,1 +1,1 @@
-"""Streaming readers' common parts: accounting, tables, JSON, numbers and times."""
+"""Streaming readers' common parts: accounting, tables, JSON, log envelopes, numbers and times."""

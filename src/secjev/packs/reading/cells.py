@@ -1,18 +1,13 @@
-"""Numbers, times and text as logs and spreadsheets spell them. What is ambiguous raises `ValueError`."""
+"""Numbers and text as logs and spreadsheets spell them. What is ambiguous raises `ValueError`."""
 
 import math
 import re
-from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 _UNSET = frozenset({"", "-", "?", "(empty)", "null", "none", "nan", "n/a"})
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(\1\d{3})*")
 _GROUPED_DECIMAL = re.compile(r"(-?[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)")
-_JSON_DATE = re.compile(r"/Date\((\d+)\)/", re.IGNORECASE)  # Windows PowerShell's ConvertTo-Json
 _LARGEST = 1e100  # nothing that is computed from smaller numbers overflows
-_EPOCH = datetime(1970, 1, 1)
-_LATEST_SECOND = 1e11  # a larger count is in milliseconds, or finer
 
 
 def text(cell: Any) -> str | None:
@@ -77,43 +72,3 @@ def required(value: Any, what: str) -> Any:
     if value is None:
         raise ValueError(f"{what} is missing")
     return value
-
-
-def seconds(cell: Any) -> float:
-    """Seconds since 1970, from a count or a date. A date without a zone is taken as UTC."""
-    if type(cell) is str and cell[4:5] == "-":
-        try:
-            return _timestamp(datetime.fromisoformat(cell))
-        except ValueError:
-            pass
-    try:
-        value = number(cell)
-    except ValueError:
-        return _spelled_date(str(cell).strip())
-    if value is None:
-        raise ValueError("the time is missing")
-    while value > _LATEST_SECOND:
-        value /= 1000
-    return value
-
-
-def _timestamp(moment: datetime) -> float:
-    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
-
-
-@lru_cache(maxsize=256)
-def _spelled_date(cell: str) -> float:
-    from dateutil import parser
-
-    if milliseconds := _JSON_DATE.fullmatch(cell):
-        return int(milliseconds[1]) / 1000
-    # Two readings, with other defaults and the other order of day and month, agree only on an unambiguous date.
-    day_first = not cell[:4].isdigit()
-    try:
-        first = parser.parse(cell.upper(), default=datetime(2000, 1, 1, 0), dayfirst=False)
-        second = parser.parse(cell.upper(), default=datetime(2004, 3, 3, 1), dayfirst=day_first)
-    except (ValueError, OverflowError):
-        raise ValueError(f"{cell[:40]!r} is not a time") from None
-    if first != second:
-        raise ValueError(f"the time {cell!r} is incomplete, or day and month could be swapped: save it as ISO 8601")
-    return _timestamp(first)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from secjev.packs.reading.message import Message
 from secjev.packs.reading.tally import Tally
 
 Record = TypeVar("Record")
@@ -15,6 +17,11 @@ Rows = Iterator[tuple[int, Maker, list[Any]]]
 
 _NOT_IN_NAMES = re.compile(r"[^a-z0-9.]")
 _UNIT = re.compile(r"\[[^[]*\]\s*$")  # as in `TimeGenerated [UTC]`
+_LONGEST_NAME = 200
+
+
+class Foreign(ValueError):
+    """A record of another kind of log."""
 
 
 @dataclass(frozen=True)
@@ -31,22 +38,31 @@ class Format(Generic[Record]):
     fields: Mapping[str, str]
     make: Callable[..., Record | None]
     headerless: Callable[[list[str]], bool] | None = None  # whether a row starts with `fields`, in order
+    spaced: bool = False  # whether spaces can separate its columns
+    unnamed: str | None = None  # a last column that the header leaves out
 
 
-def _endings(name: str) -> set[str]:
+@lru_cache(maxsize=2_048)
+def _endings(name: str) -> tuple[str, ...]:
+    """The longest first."""
     parts = _NOT_IN_NAMES.sub("", _UNIT.sub("", name).lower()).split(".")
-    return {"".join(parts[start:]) for start in range(len(parts))}
+    return tuple("".join(parts[start:]) for start in range(len(parts)))
+
+
+@lru_cache(maxsize=1)
+def _by_ending(names: tuple[str, ...]) -> dict[str, int]:
+    by_ending: dict[str, int] = {}
+    for index in sorted(range(len(names)), key=lambda index: names[index].count(".")):
+        for ending in _endings(names[index][-_LONGEST_NAME:]):
+            by_ending.setdefault(ending, index)
+    return by_ending
 
 
 def _columns(candidate: Format[Any], names: Sequence[str]) -> dict[str, int]:
     """The index in `names` of each of the format's fields, by its spellings; -1 for an absent one."""
-    by_ending: dict[str, int] = {}
-    for index in sorted(range(len(names)), key=lambda index: names[index].count(".")):
-        for ending in _endings(names[index]):
-            by_ending.setdefault(ending, index)
-    columns = {}
+    by_ending, columns = _by_ending(tuple(names)), {}
     for spellings in candidate.fields.values():
-        keys = (max(_endings(spelling), key=len) for spelling in spellings.split())
+        keys = (_endings(spelling)[0] for spelling in spellings.split())
         columns[spellings] = next((by_ending[key] for key in keys if key in by_ending), -1)
     return columns
 
@@ -56,9 +72,14 @@ def missing_fields(candidate: Format[Any], names: Sequence[str]) -> list[str]:
     return [s[1:].split()[0] for s, index in _columns(candidate, names).items() if s.startswith("*") and index < 0]
 
 
+def format_of(formats: Sequence[Format[Any]], names: Sequence[str]) -> Format[Any] | None:
+    """The first whose fields are among `names`."""
+    return next((candidate for candidate in formats if not missing_fields(candidate, names)), None)
+
+
 def maker_for(formats: Sequence[Format[Any]], names: Sequence[str]) -> Maker | None:
-    """A function from a row's values to its record, for the first format whose fields are among `names`."""
-    found = next((candidate for candidate in formats if not missing_fields(candidate, names)), None)
+    """A function from a row's values to its record."""
+    found = format_of(formats, names)
     return _bind(found.make, itemgetter(*_columns(found, names).values())) if found else None
 
 
@@ -75,10 +96,11 @@ def make_records(path: Path, rows: Rows, tally: Tally) -> Iterator[Any]:
         try:
             record = maker(line, values)
         except (ValueError, TypeError) as error:
+            tally.malformed |= not isinstance(error, Foreign)
             tally.damage(path, line, error)
             continue
         if record is None:
             tally.skipped += 1
         else:
-            tally.used += 1
+            tally.used += type(record) is not Message  # which counts once its text has been read
             yield record

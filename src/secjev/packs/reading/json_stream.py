@@ -13,7 +13,8 @@ from secjev.protocol.errors import DataError
 from secjev.protocol.values import without_repeats
 
 HEAD_LINES = 30  # a file's format must show within this many non-empty lines
-_JSON_START = re.compile(r'\s*(\[\s*$|(\[\s*)?\{\s*("|$))')
+_JSON_START = re.compile(r'\s*+(\[\s*+\]?\s*+$|(\[\s*+|data: )?\{\s*+("|$))')
+_FRAMES = ("\x1e", "data: ")  # before each value of a JSON text sequence, and of server-sent events
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]]*")
 _CHUNK_LINES = 512
 
@@ -38,7 +39,13 @@ def json_start(head: Sequence[tuple[int, str]]) -> int | None:
 def json_values(
     path: Path, head: Sequence[tuple[int, str]], rest: Lines, tally: Tally, loads: Callable[[str], Any]
 ) -> Iterator[tuple[int, Any]]:
-    """Each value with its first line. `head` starts where the JSON does."""
+    """Each value with its first line. What stands in `head` above the JSON is a title."""
+    start = json_start(head) or 0
+    tally.titles(path, head[:start])
+    head = head[start:]
+    if head[0][1].startswith(_FRAMES):
+        bare = ((number, line.lstrip(_FRAMES[0]).removeprefix(_FRAMES[1])) for number, line in chain(head, rest))
+        return _one_per_line(path, bare, tally, loads)
     if any(line.startswith(("{", "[{")) and _is_whole(line, loads) for _, line in head):
         return _one_per_line(path, chain(head, rest), tally, loads)
     return _documents(path, head[0][0], chain(head, rest))

@@ -1,6 +1,6 @@
 """A file's records, whether it is JSON or delimited text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -8,13 +8,15 @@ from typing import Any
 from pydantic_core import from_json
 
 from secjev.files import Lines
-from secjev.packs.reading.formats import Format, Maker, Record, Rows, make_records, maker_for, missing_fields
+from secjev.packs.reading.formats import Foreign, Format, Maker, Record, Rows, make_records, maker_for, missing_fields
 from secjev.packs.reading.json_stream import head_of, json_start, json_values
 from secjev.packs.reading.tables import table_rows
 from secjev.packs.reading.tally import Tally
 from secjev.protocol.errors import DataError
 
 _CLOSE = object()
+# Where an export keeps its records: CloudTrail, Microsoft Graph, Azure Monitor, CloudWatch and Elasticsearch.
+_WRAPPERS = frozenset({"records", "value", "events", "logevents", "hits"})
 
 
 def read_rows(path: Path, lines: Lines, formats: Sequence[Format[Record]], tally: Tally) -> Iterator[Record]:
@@ -23,13 +25,13 @@ def read_rows(path: Path, lines: Lines, formats: Sequence[Format[Record]], tally
         return iter(())
     if (table := table_rows(path, head, lines, formats, tally)) is not None:
         return make_records(path, table, tally)
-    if (start := json_start(head)) is None:
+    if json_start(head) is None:
         raise unknown_format(path, [candidate.name for candidate in formats])
-    return read_objects(path, json_values(path, head[start:], lines, tally, from_json), formats, tally)
+    return read_objects(path, json_values(path, head, lines, tally, from_json), formats, tally)
 
 
 def unknown_format(path: Path, expected: Sequence[str]) -> DataError:
-    return DataError(f"{path} is not in a known format: expected UTF-8 text of {', or '.join(expected)}")
+    return DataError(f"{path} is not in a known format: expected {', or '.join(expected)}")
 
 
 def read_objects(
@@ -39,25 +41,35 @@ def read_objects(
     expected = [candidate.name for candidate in formats]
 
     @lru_cache(maxsize=512)
-    def maker_of(shape: tuple[Any, ...]) -> Maker:
+    def reading_of(shape: tuple[Any, ...]) -> tuple[Maker, list[int]]:
+        """How to make a record of this shape, or else where it may hold a list of records."""
         names = _dotted_names(shape)
+        if maker := maker_for(formats, names):
+            return maker, []
+        nearest = min(formats, key=lambda kind: len(missing_fields(kind, names)))
 
         def refuse(line: int, values: list[Any]) -> None:
-            lacking = (f"{kind.name} (no {', '.join(missing_fields(kind, names))})" for kind in formats)
-            raise ValueError(f"not a record of {', or '.join(lacking)}")
+            raise Foreign(f"not a record of {nearest.name} (no {', '.join(missing_fields(nearest, names))})")
 
-        return maker_for(formats, names) or refuse
+        return refuse, [index for index, name in enumerate(names) if name.rpartition(".")[2].lower() in _WRAPPERS]
 
-    def rows() -> Rows:
+    def rows(objects: Iterable[tuple[int, Any]]) -> Rows:
         for line, value in objects:
             for item in value if type(value) is list else (value,):
                 shape: list[Any] = []
                 values: list[Any] = []
                 if type(item) is dict:
                     _flatten(item, shape, values)
-                yield line, maker_of(tuple(shape)), values
+                maker, wrappers = reading_of(tuple(shape))
+                if wrappers and (lists := [(line, values[at]) for at in wrappers if type(values[at]) is list]):
+                    yield from rows(lists)
+                else:
+                    yield line, maker, values
 
-    yield from make_records(path, rows(), tally)
+    try:
+        yield from make_records(path, rows(objects), tally)
+    except RecursionError:
+        raise DataError(f"{path} is nested too deeply to be a log") from None
     if tally.damaged and not (tally.used or tally.skipped):
         raise DataError(f"{path} has no readable record of {', or '.join(expected)}")
 

@@ -1,80 +1,110 @@
-"""Logons: the triage policy and bursts by source, computed; or a user's policy, put to the model."""
+"""Logons: the triage policy and guessing, computed; or a user's policy, put to the model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import repeat, tee
-from operator import attrgetter
+from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
-from secjev.packs.logons import LAYOUTS, TASKS, TRIAGE, Context, Logon, contexts, read_logons
-from secjev.packs.logons.counts import Counts, FailureCounter
+from secjev.files import Lines
+from secjev.packs.connections.firewalls import logged_packet
+from secjev.packs.logons import LAYOUTS, TASKS, TRIAGE, Context, Logon, contexts
 from secjev.packs.logons.history import LOOKBACK_SECONDS
-from secjev.scan.finding import ALERT, OK, Finding, exact_answer
-from secjev.scan.scanners.scanner import Scanner
+from secjev.packs.logons.reader import read_logons_and
+from secjev.packs.reading.message import Message
+from secjev.packs.reading.tally import Tally
+from secjev.scan.attack import described, origin_of
+from secjev.scan.finding import ALERT, OK, REVIEW, Draft, Finding, exact_answer
+from secjev.scan.guessing import Guessing, Sighting
+from secjev.scan.scanners.scanner import Result, Scanner
+from secjev.scan.scanners.unrecognised import unrecognised
 
 _INVESTIGATE = "investigate"
 _KEPT_EVENTS = 64
-_SUCCESS_WEIGHT = 1e9  # a guess that worked outranks any number that didn't
+
+
+def _other(message: Message) -> Any:
+    """A machine's log can hold its firewall's lines too."""
+    return logged_packet(message) or unrecognised(message)
 
 
 class Logons(Scanner):
-    name, read = "logons", staticmethod(read_logons)
-    # A log may be newest first, so its order within one moment says nothing. A success is taken to come last.
-    time_of = attrgetter("time", "success")
+    name, record = "logons", Logon
+
+    def read(self, path: Path, tally: Tally, lines: Lines) -> Iterator[Any]:  # type: ignore[override]
+        return read_logons_and(_other, path, tally, lines, live=self.settings.follow)
+
+    def time_of(self, record: Logon) -> float:
+        """A log may be newest first, so its order within one moment says nothing. A success is taken to come last."""
+        return record.time + 1e-6 if record.success else record.time
+
+    def identity(self, record: Logon) -> Hashable:
+        return record.account, record.source, record.destination.partition(".")[0], record.success
 
     def asked(self) -> dict[str, Any]:
         if policy := self.settings.policy:
             return {"triage": TASKS["triage"].question(description=None, policy=policy)}
         return super().asked()
 
-    def drafts(self, records: Iterable[Logon]) -> Iterator[Finding]:
-        thresholds, asks = self.settings.thresholds, bool(self.settings.policy)
-        counter, answers = FailureCounter(thresholds.window), cache(self._answers)
+    def scan(self, records: Iterable[tuple[str, Logon]]) -> Iterator[Result]:
+        settings, asks = self.settings, bool(self.settings.policy)
+        guessing, answers = Guessing(settings.thresholds, settings.follow), cache(self._answers)
+        (limit, window, spread), news = settings.thresholds, guessing.news
         in_context: Iterator[Context | None] = repeat(None)
         if asks or self.own:
             records, again = tee(records)
-            in_context = contexts(again, max(LOOKBACK_SECONDS, thresholds.window), _KEPT_EVENTS)
-        for logon, context in zip(records, in_context, strict=False):
-            counts = counter.count(logon)
-            state = context and self._state(context, counts.failures, counter.destinations(logon))
-            subject = logon.source if logon.source != "-" else f"{logon.destination} (local)"
-            finding = Finding(logon.line, logon.time, subject, self._evidence(logon, counts), state=state, asks=asks)
-            finding.weight = counts.source_failures + _SUCCESS_WEIGHT * logon.success
-            if not asks:
-                facts = thresholds.reached(counts.failures, counts.destinations)
-                from_source = counts.source_failures >= thresholds.failures
-                finding.verdict, finding.answers = answers(*facts, not logon.success, from_source)
-            yield finding
+            in_context = contexts(map(itemgetter(1), again), max(LOOKBACK_SECONDS, window), _KEPT_EVENTS)
+        for (file, logon), context in zip(records, in_context, strict=False):
+            seen = guessing.take(file, logon)
+            if context or settings.keep_ok or (seen.attack and settings.wants_findings):
+                facts = seen.failures >= limit, len(seen.destinations) >= spread, not logon.success
+                verdict, said = answers(*facts, seen.source_failures >= limit, seen.guessed)
+                if verdict == OK and seen.attack and seen.attack.is_slow and not logon.success:
+                    verdict = REVIEW
+                time, evidence = logon.time if logon.time >= 0 else None, self._evidence(logon, seen)
+                finding = Finding(logon.line, time, origin_of(logon), evidence, verdict, said, file, self.name)
+                if asks:
+                    finding = finding._replace(verdict=OK, answers={}, kind="own_policy")
+                yield Draft(finding, self._state(context, seen), asks) if context else finding
+            if news:
+                yield from () if asks else news
+                news.clear()
+        yield from () if asks else guessing.rest()
 
-    def _state(self, context: Context, failures: int, destinations: set[str]) -> Any:
+    def _state(self, context: Context, seen: Sighting) -> Any:
         """The context has the latest events only, so that a long burst takes linear time. The counts have the rest."""
         history = context.history(window := self.settings.thresholds.window)
-        older = {*history.older_failed_destinations, *destinations - history.failed_destinations(window)}
-        more = history.older_failures + max(failures - history.failures(window), 0)
+        unlisted = seen.destinations.keys() - history.failed_destinations(window)
+        older = {*history.older_failed_destinations, *unlisted}
+        more = history.older_failures + max(seen.failures - history.failures(window), 0)
         return LAYOUTS["by_result"](replace(history, older_failures=more, older_failed_destinations=sorted(older)))
 
-    def _answers(self, burst: bool, spread: bool, failed: bool, from_source: bool) -> tuple[str, dict[str, Any]]:
+    def _answers(
+        self, burst: bool, spread: bool, failed: bool, from_source: bool, guessed: bool
+    ) -> tuple[str, dict[str, Any]]:
         action = TRIAGE.decide({"burst": burst, "spread": spread, "failed": failed})
         answers = {
             "failure_burst": exact_answer(self.questions["failure_burst"], str(burst).lower()),
             "triage": exact_answer(self.questions["triage"], action),
             "source_burst": exact_answer(self.questions["failure_burst"], str(from_source).lower()),
         }
-        return ALERT if from_source or action == _INVESTIGATE else OK, answers
+        return ALERT if guessed or (from_source and failed) or action == _INVESTIGATE else OK, answers
 
-    def _evidence(self, logon: Logon, counts: Counts) -> str:
-        outcome = "logged on" if logon.success else "failed"
-        text = f"{logon.account if logon.account != '-' else 'an unnamed account'} {outcome} at {logon.destination}"
-        text += f" {logon.attempts} times" if logon.attempts > 1 else ""
-        if not counts.source_failures:
+    def _evidence(self, logon: Logon, seen: Sighting) -> str:
+        text, attack, thresholds = described(logon, source=False), seen.attack, self.settings.thresholds
+        if attack and seen.source_failures < thresholds.failures and (seen.guessed or attack.is_slow):
+            total, sources = attack.count, len(attack.sources)
+            where = f"from {sources:,} sources" if sources > 1 else "from this source"
+        elif seen.source_failures > 0:
+            total, where = seen.source_failures + (not logon.success), f"from this source in {thresholds.window} s"
+        else:
             return text
-        total = counts.source_failures + (not logon.success)
-        text += f"{' after' if logon.success else ':'} {total:,} failure{'s' * (total > 1)} from this source"
-        text += f" in {self.settings.thresholds.window} s"
-        text += f", on {counts.source_accounts:,} accounts" if counts.source_accounts > 1 else ""
-        return text + (f", at {counts.destinations} machines" if counts.destinations > 1 else "")
+        text = f"{text}{' after' if logon.success else ':'} {total:,} failure{'s' * (total > 1)} {where}"
+        if attack and len(attack.accounts) > 1:
+            text += f", in an attack on {len(attack.accounts):,} accounts"
+        return text + (f", at {machines} machines" if (machines := len(seen.destinations)) > 1 else "")
 
-    def conclude(self, finding: Finding) -> None:
-        action = finding.answers["triage"]["choice"]
-        finding.verdict = ALERT if action == _INVESTIGATE else OK
+    def concluded(self, finding: Finding) -> Finding:
+        return finding._replace(verdict=ALERT if finding.answers["triage"]["choice"] == _INVESTIGATE else OK)

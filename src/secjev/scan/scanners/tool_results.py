@@ -1,26 +1,35 @@
 """Tool results, which the guard judges."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from secjev.encoding.reveal import reveal
-from secjev.guard.check import Check
+from secjev.guard.check import Check, Guard
 from secjev.packs.tool_results import ToolResult, read_tool_results, tool_state
-from secjev.scan.finding import Finding
-from secjev.scan.scanners.scanner import Scanner
+from secjev.scan.asker import Asker
+from secjev.scan.finding import MODEL, Draft, Finding
+from secjev.scan.scanners.scanner import RecordScanner
 
 _SHOWN_CHARACTERS = 240
 
 
-class ToolResults(Scanner):
-    name, read = "tool_results", staticmethod(read_tool_results)
+class ToolResults(RecordScanner):
+    name, kind, read = "tool_results", "prompt_injection", staticmethod(read_tool_results)
 
-    def drafts(self, records: Iterable[ToolResult]) -> Iterator[Finding]:
+    def drafts(self, records: Iterable[ToolResult]) -> Iterator[Draft]:
         for line, response, request, call, has_media in records:
             tool = call.get("function", call.get("name")) if isinstance(call, dict) else call
             evidence = "its image, sound or file wasn't read" if has_media else ""
             state = tool_state(response, request, call)
-            yield Finding(line, None, str(tool or "unnamed tool")[:80], evidence, state=state, asks=True)
+            yield Draft(Finding(line, None, str(tool or "unnamed tool")[:80], evidence), state)
+
+    def decide(self, drafts: Sequence[Draft], asker: Asker) -> Iterator[Finding]:
+        def check(states: Sequence[Any]) -> list[Any]:
+            return list(map(outcome_of, Guard(asker.model).check_many(map(guard_arguments, states))))
+
+        for draft, (verdict, answers, evidence) in zip(drafts, asker.once("guard", drafts, check), strict=True):
+            evidence = "; ".join(filter(None, (evidence, draft.finding.evidence)))
+            yield draft.finding._replace(verdict=verdict, answers=answers, evidence=evidence, decided_by=MODEL)
 
 
 def guard_arguments(state: Mapping[str, Any]) -> dict[str, Any]:
