@@ -61,6 +61,8 @@ class Attack(Trail):
     def succeed(self, success: Attempt) -> None:
         self.fail(success._replace(logon=success.logon._replace(attempts=0)), False)
         self.name(self.compromised, success.account)
+        if success.logon.source != "-":  # it is named first, however many others there are
+            self.sources[success.logon.source] = self.count
         self.successes += [(success.file, success.logon)] * (len(self.successes) < _SHOWN_SUCCESSES)
 
     @property

@@ -174,8 +174,8 @@ class Guessing:
             for watch in (source, *self._groups_of(success)):
                 watch.forgive(success)
         if logon.method != AUTOMATIC:
-            pair.streak, source.logged_on = 0, time
-        pair.logged_on = time
+            pair.streak = 0
+        pair.logged_on = source.logged_on = time
         pair.expires = time + _KNOWN_SECONDS
         source.expires = max(source.expires, pair.expires)
         return won or (attack if is_burst else None), bool(won)

@@ -18,9 +18,11 @@ _LOGON_PORTS, _LOGON_SERVICES = frozenset({22, 3389}), frozenset({"ssh", "rdp"})
 # A guess gets past the key exchange, which a monitor's look at the banner doesn't, and opens no session.
 _GUESS_SECONDS, _GUESS_BYTES = 30, range(500, 10_000)
 _WEB = frozenset({80, 443, 8080, 8443})
-# Clients of these poll on a timer as a matter of course, so it takes several beats to count as one.
+# Clients of these poll on a timer as a matter of course, so it takes more beats.
 _POLLED = frozenset({37, 53, 110, 143, 853, 993, 995, 1883, 4460, 5222, 5223, 5228, 8883})
 _POLLS_FOR_ONE = 5
+# Polling has one strength however long it lasts, so that a baseline with some doesn't raise the limit for scans.
+_POLLING_STRENGTH = 30
 _POPULAR_HOSTS, _POPULAR_BEATS = 5, 10
 _NAMED_HOSTS = 100
 
@@ -33,12 +35,13 @@ class HostContext(NamedTuple):
     detail: float = 0.0  # the share that went unanswered, or a beat's seconds
     since: float = 0.0
     hosts: Sequence[str] = ()  # the latest that were tried, if they are many
+    beats: int = 0
 
     def connections(self, connection: Connection) -> int:
         """At least so many stand behind the strength."""
         if self.pattern == "unanswered" and connection.protocol != "tcp":
             return self.strength * _DATAGRAMS_FOR_ONE
-        return self.strength * (_POLLS_FOR_ONE if self.pattern == "polling" and connection.port in _POLLED else 1)
+        return self.beats or self.strength
 
     def describe(self, connection: Connection) -> str:
         port, count = f"{connection.protocol} port {connection.port}", f"{self.connections(connection):,}"
@@ -161,11 +164,12 @@ class HostHistory:
         beat.add(time, sent or 0)
         target.expires = time + DAY
         if connection.port not in _WEB and connection.port not in _POLLED:
-            return HostContext(beat.strength, "regular", beat.seconds, beat.since)
+            return HostContext(beat.strength, "regular", beat.seconds, beat.since, beats=beat.strength + 2)
         if beat.strength < _POPULAR_BEATS or not beat.has_even_sizes or self._is_popular(connection, time):
             return _NOTHING
-        strength = beat.strength // (_POLLS_FOR_ONE if connection.port in _POLLED else 1)
-        return HostContext(strength, "polling", beat.seconds, beat.since)
+        if beat.strength < _POLLING_STRENGTH * (_POLLS_FOR_ONE if connection.port in _POLLED else 1):
+            return _NOTHING
+        return HostContext(_POLLING_STRENGTH, "polling", beat.seconds, beat.since, beats=beat.strength + 2)
 
     def _is_popular(self, connection: Connection, time: float) -> bool:
         """What many hosts poll is a service that they were set up to use."""

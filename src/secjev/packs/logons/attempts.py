@@ -10,7 +10,7 @@ from itertools import islice
 from time import monotonic
 from typing import Any, NamedTuple
 
-from secjev.packs.logons.event import KEY, PASSWORD, Logon
+from secjev.packs.logons.event import KEY, PASSWORD, UNSTATED, Logon
 from secjev.packs.logons.programs import ANY, PAM_FAILURE, PROGRAMS, SSHD, Rule
 from secjev.packs.reading.message import Message
 from secjev.packs.reading.tally import Tally
@@ -142,11 +142,12 @@ class Attempts:
         account, success = (account and account.strip()) or "-", rule.role == "accepted"
         weight = 2 if unknown else rule.weight
         logon = _new_logon((line, time, account, source, host or "-", success, "LogOn", attempts, method, weight, "-"))
-        if source == "-" and not forks:  # at a console, where nothing else tells of the attempt
-            self._waiting.append(_Entry(logon))
-            return True
         if forks and pid and pid != "-":
             connection, shared = self._connection((host, pid), time), False
+        elif source == "-":  # at a console, where nothing else tells of the attempt
+            if method != UNSTATED:
+                self._waiting.append(_Entry(logon))
+            return method != UNSTATED
         else:
             connection, shared = self._connection((host, source, port or ""), time), not port
             if port and not is_hint:  # PAM's lines have no port

@@ -72,6 +72,13 @@ SSHD = Program(
             last=True,
         ),
         Rule("hint", "user", rf"user (?P<account>.*){_FROM} (?P<unknown>not allowed) because ", UNSTATED),
+        Rule(
+            "hint",
+            "received error:",
+            r"(?:error: )?received disconnect from (?P<source>\S+?)(?: port (?P<port>\d+):|: )3: .*: auth fail",
+            UNSTATED,
+        ),
+        Rule("hint", "disconnecting:", r"\S+ too many authentication failures(?: for (?P<account>\S+))?", UNSTATED, 2),
         Rule("hint", "root", rf"(?P<account>root) login refused{_FROM}", UNSTATED),
         Rule(
             "noise",
@@ -104,6 +111,7 @@ DROPBEAR = Program(
             r"exit before auth from <(?P<source>\S+):(?P<port>\d+)>: \(user '(?P<account>.*)', [1-9]\d* fails\)",
             UNSTATED,
         ),
+        Rule("hint", "exit", rf"exit before auth \(user '(?P<account>.*)', [1-9]\d* fails\): max .*{_PEER}", UNSTATED),
         Rule("noise", "exit child", r"exit (?:before auth|\()|child connection"),
     ),
     forks=True,
@@ -144,7 +152,7 @@ DOVECOT = Program(
             r"(?:,\S*)?\): (?:(?P<unknown>unknown user)|password mismatch|invalid credentials|pam_authenticate)",
         ),
         Rule(
-            "noise", "", rf"{_LOGIN}(?:disconnected|aborted login|login aborted)[^<]*\((?:no auth|disconnected|client)"
+            "noise", "", rf"{_LOGIN}(?:disconnected|aborted login|login aborted)[^<]*\((?:no auth|disconnected|client|tried)"
         ),
     ),
 )
@@ -167,6 +175,16 @@ VSFTPD = Program(
     r"vsftpd.*", (Rule("failed", "[", _FTP_CLIENT.format("fail")), Rule("accepted", "[", _FTP_CLIENT.format("ok")))
 )
 
+LOGIN = Program(
+    r"login|su",
+    (
+        # BusyBox, which has no PAM
+        Rule("failed", "invalid", r"\w+ password for '(?P<account>.*)' on '[^']*'(?: from '(?P<source>[^']+)')?$"),
+        Rule("accepted", "root", r"(?P<account>root) login on '[^']*' from '(?P<source>[^']+)'"),
+        Rule("noise", "failed pam_authenticate", ""),
+    ),
+)
+
 PAM_FAILURE = Rule(
     "hint",
     "pam (pam_ authentication 1 2 3 4 5 6 7 8 9",
@@ -186,8 +204,8 @@ ANY = (
 
 # What these write about a failure repeats PAM's line, or quotes a command or another log.
 BYSTANDERS = Program(
-    r"sudo|su|login|unix_chkpwd|cron|crond|fail2ban.*|sshguard|systemd.*|polkitd|useradd|chpasswd|passwd",
+    r"sudo|unix_chkpwd|cron|crond|fail2ban.*|sshguard|systemd.*|polkitd|useradd|chpasswd|passwd",
     (Rule("noise", "", ""),),
 )
 
-PROGRAMS = (SSHD, DROPBEAR, POSTFIX, DOVECOT, EXIM, VSFTPD, BYSTANDERS)
+PROGRAMS = (SSHD, DROPBEAR, POSTFIX, DOVECOT, EXIM, VSFTPD, LOGIN, BYSTANDERS)

@@ -21,6 +21,7 @@ _FAILURE = re.compile(
 _SUBJECT = re.compile(rf"{_LOGON}|user|account|src=|\b(?:block|drop|den[yi]|reject|pass\b|accept|allow|permit)")
 _OUTCOME = re.compile(rf"{_BAD}|succe|accept|no such|not found|locked|error|unauthori[sz]ed")
 _ABOUT_ACCOUNTS = re.compile(rf"{_LOGON}|\buser|account")
+_ABOUT_LOGONS = re.compile(r"(?<![\w/=.-])(?:log[ -]?in|logon|logged in|password|authenticat\w+|auth)(?![\w/.=-])")
 _FIREWALL = re.compile(r"src(?:ip)?=|\b(?:block(?:ed)?|drop(?:ped)?|den(?:y|ied)|reject(?:ed)?|pass|permitted)\b")
 _PROTOCOL = re.compile(r"\b(?:tcp|udp|icmp|proto)")
 _ADDRESS = re.compile(r"(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)|[\da-f]{1,4}(?::[\da-f]{0,4}){2,7}(?![\w.]))")
@@ -41,7 +42,9 @@ def unrecognised(message: Message) -> Unrecognised | None:
     if not _SUBJECT.search(text):
         return None
     addresses = [found for found in _ADDRESS.findall(text) if address_of(found)]
-    is_logon = _FAILURE.search(text) or (addresses and _ABOUT_ACCOUNTS.search(text) and _OUTCOME.search(text))
+    is_logon = _FAILURE.search(text) or (
+        addresses and (_ABOUT_LOGONS.search(text) or (_ABOUT_ACCOUNTS.search(text) and _OUTCOME.search(text)))
+    )
     if not (is_logon or (len(addresses) > 1 and _FIREWALL.search(text) and _PROTOCOL.search(text))):
         return None
     quoted = message.text if len(text) <= _QUOTED else f"{message.text[:_QUOTED]}\N{HORIZONTAL ELLIPSIS}"
