@@ -4,12 +4,14 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from secjev.protocol.errors import RequestError
 from secjev.protocol.request import Question, validate_request
-from secjev.runtime.model import Model, load
 from secjev.scan.finding import Draft
+
+if TYPE_CHECKING:
+    from secjev.runtime.model import Model
 
 _REMEMBERED = 8_192
 
@@ -20,7 +22,9 @@ class Asker:
         self._known: OrderedDict[bytes, Any] = OrderedDict()
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> "Model":
+        from secjev.runtime.model import load
+
         return load(**self._options)
 
     def answers(self, topic: str, drafts: Sequence[Draft], questions: dict[str, Question]) -> list[Any]:
@@ -49,3 +53,9 @@ class Asker:
         while len(known) > _REMEMBERED:
             known.popitem(last=False)
         return results
+
+
+def escalation_failure(answer: dict[str, Any]) -> str | None:
+    from secjev.runtime.escalation import ESCALATION_ERROR
+
+    return answer.get(ESCALATION_ERROR)

@@ -30,11 +30,12 @@ def origin_of(logon: Logon) -> str:
 
 
 def described(logon: Logon, source: bool = True) -> str:
-    text = f"{logon.account if logon.account != '-' else 'an unnamed account'} "
-    text += "logged on" if logon.success else "failed"
-    text += f" at {logon.destination}" if logon.destination != "-" else ""
-    text += f" from {logon.source}" if source and logon.source != "-" else ""
-    return f"{text} {logon.attempts} times" if logon.attempts > 1 else text
+    _, _, account, origin, destination, success, _, attempts, *_ = logon
+    return (
+        f"{account if account != '-' else 'an unnamed account'} {'logged on' if success else 'failed'}"
+        f"{'' if destination == '-' else ' at ' + destination}{' from ' + origin if source and origin != '-' else ''}"
+        f"{f' {attempts} times' if attempts > 1 else ''}"
+    )
 
 
 @dataclass(slots=True)
@@ -50,13 +51,15 @@ class Attack(Trail):
 
     def fail(self, failure: Attempt, is_burst: bool) -> None:
         file, logon, account, _ = failure
-        source = logon.source if logon.source != "-" else logon.destination
-        self.add(file, logon, logon.time, logon.attempts, source, logon.destination)
-        self.name(self.accounts, account, logon.attempts)
-        if account != logon.account and len(self.spellings) < MOST_NAMES:
-            self.spellings.setdefault(account, logon.account)
-        self.is_burst |= is_burst
-        self.has_passwords |= logon.method == PASSWORD and not logon.success
+        _, time, spelling, source, destination, success, _, attempts, method, _, _ = logon
+        self.add(file, logon, time, attempts, source if source != "-" else destination, destination)
+        self.name(self.accounts, account, attempts)
+        if account != spelling and len(self.spellings) < MOST_NAMES:
+            self.spellings.setdefault(account, spelling)
+        if is_burst:
+            self.is_burst = True
+        if method == PASSWORD and not success:
+            self.has_passwords = True
 
     def succeed(self, success: Attempt) -> None:
         self.fail(success._replace(logon=success.logon._replace(attempts=0)), False)

@@ -13,7 +13,7 @@ from secjev.packs.reading.tally import Tally
 from secjev.protocol.errors import DataError
 from secjev.scan.batch import Batch, Outbox, Scanned
 from secjev.scan.recognise import PassedOver, recognise
-from secjev.scan.scanners import BY_RECORD, RECOGNISED, SCANNERS, Scanner
+from secjev.scan.scanners import BY_RECORD, Scanner
 from secjev.scan.settings import Settings
 from secjev.scan.sources import Stream
 from secjev.scan.timeline import File, Timeline, batched
@@ -90,8 +90,7 @@ class Log:
         for path in self._stream:
             try:
                 lines = self._open_lines(path)
-                chosen = [SCANNERS[settings.pack]] if settings.pack else RECOGNISED
-                kind, lines = recognise(path, lines, [kind(settings) for kind in chosen], self._calendar)
+                kind, lines = recognise(path, lines, settings, self._calendar)
             except PassedOver as reason:
                 self._outbox.batch.notes.append(f"{path} is {reason}")
                 self._outbox.batch.files.append(Scanned(str(path), str(reason)))

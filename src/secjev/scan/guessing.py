@@ -18,6 +18,7 @@ _KNOWN_SECONDS = 30 * DAY
 _NEAR_SECONDS = 600  # as long as fail2ban looks back
 _SLOW, _SLOW_DISTRIBUTED = 2, 4  # times a burst's failures, within a day
 _MANY = 3  # sources or accounts
+_new = tuple.__new__  # makes a named tuple in half the time
 
 
 class Sighting(NamedTuple):
@@ -64,29 +65,36 @@ class Guessing:
             yield from (watch.attack.incident() for watch in states.lasting() if watch.attack)
 
     def take(self, file: str, logon: Logon) -> Sighting:
-        time, (limit, window, spread) = logon.time, self._thresholds
+        _, time, name, origin, destination, success, orientation, attempts, _, weight, _ = logon
+        (limit, window, spread), second = self._thresholds, int(time)
         self._taken += 1
         if not self._taken % 64:
             for states in (self._pairs, self._sources, self._groups):
                 states.tidy(time)
-        origin, account = origin_of(logon), self._accounts.key(logon.account, time)
+        origin, account = origin if origin != "-" else origin_of(logon), self._accounts.key(name, time)
         pair, source = self._pairs[origin, account], self._sources[origin]
-        failures, from_source = pair.failures.before(int(time), window), source.window.advance(int(time), window)
-        is_burst = failures >= limit or len(pair.failures.destinations) >= spread
-        if abs(time - pair.failed) > DAY:
+        failures, places = pair.failures.before(second, window), pair.failures.destinations
+        from_source, attempt = source.window.advance(second, window), _new(Attempt, (file, logon, account, False))
+        is_burst = failures >= limit or len(places) >= spread
+        if not -DAY <= time - pair.failed <= DAY:
             pair.streak = 0
-        if logon.success:
-            attack, guessed = self._success(Attempt(file, logon, account), pair, source, is_burst)
-            return Sighting(failures, pair.failures.destinations, from_source, attack, guessed)
-        if not logon.attempts or _is_echo(logon, pair):
-            return Sighting(failures, pair.failures.destinations, from_source - 1, source.attack)
-        pair.failures.fail(logon.destination, logon.attempts)
-        source.window.add(logon.attempts)
-        from_source += logon.attempts - 1
-        pair.streak += logon.attempts * logon.weight
-        pair.failed, pair.expires = time, max(pair.expires, time + DAY + window)
-        attack = self._failure(Attempt(file, logon, account), pair, source, is_burst or from_source >= limit)
-        return Sighting(failures, pair.failures.destinations, from_source, attack)
+        if success:
+            return Sighting(failures, places, from_source, *self._success(attempt, pair, source, is_burst))
+        if not attempts or (orientation != pair.reporter and _is_echo(logon, pair)):
+            return Sighting(failures, places, from_source - 1, source.attack)
+        pair.failures.fail(destination, attempts)
+        source.window.add(attempts)
+        from_source += attempts - 1
+        pair.streak += attempts * weight
+        pair.failed = time
+        if pair.expires < (expires := time + DAY + window):
+            pair.expires = expires
+        is_burst = is_burst or from_source >= limit
+        if (attack := source.attack) and 0 <= time - attack.last <= self._near and not self._follow:
+            attack.fail(attempt, is_burst)  # as `_failure` would, for most of a log's records
+        else:
+            attack = self._failure(attempt, pair, source, is_burst)
+        return _new(Sighting, (failures, places, from_source, attack, False))
 
     def _open(self, watch: Watch, time: float) -> Attack | None:
         """The watch's attack, unless that has been over for a day."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from secjev.scan.asker import Asker
 from secjev.scan.batch import Batch
 from secjev.scan.finding import MODEL, OK, REVIEW, VERDICTS, Draft, Finding
-from secjev.scan.scanners import SCANNERS, Scanner
+from secjev.scan.scanners import Scanner, scanner_of
 from secjev.scan.settings import Settings
 
 _OWN_QUESTION = "own_question"
@@ -16,7 +17,7 @@ _OWN_QUESTION = "own_question"
 class Judge:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._asker = settings, Asker(settings.model)
-        self._scanners = {name: kind(settings) for name, kind in SCANNERS.items()}
+        self._scanner = cache(lambda pack: scanner_of(pack)(settings))
 
     def finish(self, batch: Batch) -> Batch:
         settings = self._settings
@@ -30,7 +31,7 @@ class Judge:
         return replace(batch, drafts=[], findings=findings, incidents=incidents)
 
     def _judged(self, drafts: Sequence[Draft]) -> Iterator[Finding]:
-        scanner = self._scanners[drafts[0].finding.pack]
+        scanner = self._scanner(drafts[0].finding.pack)
         decided = scanner.decide([draft for draft in drafts if draft.asks], self._asker)
         findings = [next(decided) if draft.asks else draft.finding for draft in drafts]
         if scanner.own:

@@ -7,11 +7,12 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import ip_network
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from secjev.files import COMPRESSED, STDIN, zip_around
+from secjev.packs.reading.addresses import Ranges, ranges_of
 from secjev.packs.reading.times import Calendar
 from secjev.protocol.errors import SecjevError
 
@@ -37,9 +38,9 @@ def moment_of(text: str, calendar: Calendar) -> float:
         raise SecjevError(f"--since takes a time such as 2026-10-14T09:00, or an age such as 24h: {error}") from None
 
 
-def networks_of(texts: Iterable[str]) -> tuple[IPv4Network | IPv6Network, ...]:
+def networks_of(texts: Iterable[str]) -> Ranges:
     try:
-        return tuple(ip_network(part.strip(), strict=False) for text in texts for part in text.split(","))
+        return ranges_of(ip_network(part.strip(), strict=False) for text in texts for part in text.split(","))
     except ValueError as error:
         raise SecjevError(f"--allow takes addresses and networks, such as 192.0.2.0/24: {error}") from None
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from secjev.packs import NAMES, get_pack
 from secjev.protocol.request import Question, validate_request
-from secjev.runtime.escalation import ESCALATION_ERROR
+from secjev.scan.asker import escalation_failure
 from secjev.scan.finding import ALERT, OK, REVIEW, probability
 from secjev.toml import read_toml
 
@@ -44,7 +44,7 @@ class OwnQuestion(BaseModel):
         return validate_request({"state": "", "questions": {"it": asked}}).questions["it"]
 
     def verdict(self, answer: dict[str, Any]) -> str:
-        if answer["x_familiar"] is False or ESCALATION_ERROR in answer:
+        if answer["x_familiar"] is False or escalation_failure(answer):
             return REVIEW
         if probability(answer, self.alert) >= self.threshold:
             return ALERT

@@ -1,7 +1,7 @@
 """Which pack reads a file. The readers themselves are asked, so no format is described twice."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -12,7 +12,8 @@ from secjev.packs.reading.json_stream import HEAD_LINES
 from secjev.packs.reading.tally import Tally
 from secjev.packs.reading.times import Calendar
 from secjev.protocol.errors import DataError
-from secjev.scan.scanners import Scanner
+from secjev.scan.scanners import RECOGNISED, Scanner, scanner_of
+from secjev.scan.settings import Settings
 
 _ZEEK_PATH = re.compile(r'#path\s+(\S+)|\{.{0,100}?"_path": ?"(\w+)"')
 _ZEEK_NAME = re.compile(r"(?:json_streaming_)?([a-z][a-z\d_-]*?)(?:[._][\d:_.-]+)?\.(?:log|json)(?:\.\w+)?")
@@ -56,7 +57,7 @@ class _Replay:
         yield from ()
 
 
-def recognise(path: Path, lines: Lines, scanners: Sequence[Scanner], calendar: Calendar) -> tuple[type[Scanner], Lines]:
+def recognise(path: Path, lines: Lines, settings: Settings, calendar: Calendar) -> tuple[type[Scanner], Lines]:
     """The first scanner that can read a record, and the file's lines from the start."""
     replay = _Replay(lines)
     start = next((line for _, line in replay.lines(lambda _: True) if line.strip()), None)
@@ -64,10 +65,10 @@ def recognise(path: Path, lines: Lines, scanners: Sequence[Scanner], calendar: C
         raise replay.failure or PassedOver("empty")
     if _is_other_zeek_log(path, start, replay):
         raise PassedOver("a Zeek log that no pack reads")
-    if len(scanners) == 1:
-        return type(scanners[0]), replay.whole()
+    if settings.pack:
+        return scanner_of(settings.pack), replay.whole()
     doubtful: list[Scanner] = []
-    for scanner in scanners:
+    for scanner in (scanner_of(pack)(settings) for pack in RECOGNISED):
         tally, whole = _tried(scanner, path, replay, calendar)
         if tally.used or tally.complete or (tally.skipped and not tally.vague):
             return type(scanner), replay.whole()

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Any
 
 from secjev.packs import get_pack
 from secjev.packs.logons import Thresholds
-from secjev.packs.reading.addresses import address_of
+from secjev.packs.reading.addresses import Ranges, is_within
 from secjev.packs.reading.times import Calendar
 from secjev.protocol.errors import SecjevError
 from secjev.scan.baseline import Limits
@@ -34,14 +33,13 @@ class Settings:
     year: int | None = None
     day_first: bool | None = None
     since: float | None = None
-    allow: tuple[IPv4Network | IPv6Network, ...] = ()
+    allow: Ranges = ()
 
     def calendar(self) -> Calendar:
         return Calendar(self.zone, self.year, self.day_first)
 
     def allows(self, name: str) -> bool:
-        address = address_of(name)
-        return address is not None and any(address in network for network in self.allow)
+        return is_within(name, self.allow)
 
     def is_too_old(self, time: float | None) -> bool:
         return self.since is not None and time is not None and is_date(time) and time < self.since

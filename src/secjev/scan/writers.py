@@ -2,14 +2,13 @@
 
 import csv
 import json
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from json.encoder import encode_basestring_ascii as _quoted
+from time import time as now
 from typing import Any, TextIO
 
-from pydantic_core import to_json
-
 from secjev import __version__
-from secjev.packs.reading.addresses import address_of
+from secjev.packs.reading.addresses import packed
 from secjev.scan.finding import Finding, is_date, shown_time
 from secjev.scan.incident import SEVERITIES, Incident
 from secjev.terminal import plain
@@ -19,6 +18,7 @@ Writer = Callable[[Iterable[Any]], None]
 _COLUMNS = ("file", "line", "pack", "verdict", "decided_by", "subject", "time", "evidence", "answers")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _METADATA = {"version": "1.3.0", "product": {"name": "secjev", "vendor_name": "secjev", "version": __version__}}
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 _BY_RULE = frozenset(
     ["password_guessing", "spray", "port_scan", "unanswered_calls", "beacon", "ids_alert", "unrecognised",
      "conflicting_vote"]
@@ -31,17 +31,25 @@ def writer(kind: str, file: TextIO, incidents: bool) -> Writer:
         told = set[str]()
         return lambda found: file.writelines(json.dumps(_ocsf(incident, told)) + "\n" for incident in found)
     if kind == "jsonl":
-        return lambda found: file.writelines(map(_line, found))
+        return lambda found: file.writelines(_incident_lines(found) if incidents else ["".join(_finding_lines(found))])
     table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     table.writerow(Incident._fields if incidents else _COLUMNS)
     return lambda found: table.writerows(map(_incident_row if incidents else _finding_row, found))
 
 
-def _line(found: Finding | Incident) -> str:
-    try:
-        return f"{to_json(found.as_dict(), ensure_ascii=True).decode()}\n"
-    except ValueError:  # a byte that is not UTF-8, which only the slower encoder can write
-        return json.dumps(found.as_dict()) + "\n"
+def _incident_lines(incidents: Iterable[Incident]) -> Iterator[str]:
+    return (_compact(incident.as_dict()) + "\n" for incident in incidents)
+
+
+def _finding_lines(findings: Iterable[Finding]) -> Iterator[str]:
+    """`as_dict` in JSON. Most of a line is the same as in the line before, and is encoded once."""
+    shared, middle, start = None, "", ""
+    for line, time, subject, evidence, verdict, answers, file, pack, _, decided_by, _ in findings:
+        if shared != (shared := (file, pack, verdict, decided_by, answers)):
+            start = f'{{"file":{_quoted(file)},"line":'
+            middle = _compact({"pack": pack, "verdict": verdict, "decided_by": decided_by, "answers": answers})[1:-1]
+        end = f'"time":{"null" if time is None else time},"evidence":{_quoted(evidence)}}}\n'
+        yield f'{start}{line},{middle},"subject":{_quoted(subject)},{end}'
 
 
 def _finding_row(finding: Finding) -> list[Any]:
@@ -65,7 +73,7 @@ def _cell(value: Any) -> Any:
 
 
 def _endpoint(name: str) -> dict[str, str]:
-    return {"ip": name} if address_of(name) else {"name": name}
+    return {"ip": name} if packed(name) else {"name": name}
 
 
 def _ocsf(incident: Incident, told: set[str]) -> dict[str, Any]:
@@ -91,7 +99,7 @@ def _ocsf(incident: Incident, told: set[str]) -> dict[str, Any]:
         "severity": incident.severity.title(),
         "status_id": 1,
         "status": "New",
-        "time": last or round(1000 * time.time()),
+        "time": last or round(1000 * now()),
         **({"start_time": first, "end_time": last} if first and last else {}),
         "count": incident.count,
         "message": incident.summary,

@@ -13,15 +13,16 @@ class Failures(Window):
     current: tuple[str, ...] = ()
 
     def before(self, second: int, window: int) -> int:
-        was, destinations = self.tick, self.destinations
-        self.advance(second, window)
-        if self.tick != was:
-            for destination in self.current:
-                destinations.pop(destination, None)
-                destinations[destination] = was
-            self.current = ()
-            while destinations and abs(self.tick - destinations[oldest := next(iter(destinations))]) > window:
-                del destinations[oldest]
+        if second != self.tick:
+            was, destinations = self.tick, self.destinations
+            self.advance(second, window)
+            if self.tick != was:
+                for destination in self.current:
+                    destinations.pop(destination, None)
+                    destinations[destination] = was
+                self.current = ()
+                while destinations and abs(second - destinations[oldest := next(iter(destinations))]) > window:
+                    del destinations[oldest]
         return self.total - self.counts.get(self.tick, 0)
 
     def fail(self, destination: str, attempts: int) -> None:

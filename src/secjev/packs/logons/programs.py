@@ -35,12 +35,12 @@ class Program:
     forks: bool = False  # each connection has a process, and so a process id, of its own
 
 
-_UNKNOWN = r"(?P<unknown>(?:invalid|illegal) user )?"
+_UNKNOWN = r"(?P<unknown>(?:invalid|illegal) user |)"
 _FROM = r" from (?P<source>\S+)(?: port (?P<port>\d+))?"
 _END = r"(?: ssh\d)?(?: via \S+)?(?: \[preauth\]|#015)?[\s,;]*+$"
 # sshd cuts a name at its first colon. So the first `from` that leads to a colon or the end is sshd's own, whatever a
 # certificate's ID says after it.
-_ATTEMPT = rf"{_UNKNOWN}(?P<account>.*?) from (?P<source>\S+) port (?P<port>\d+)(?: ssh\d: |{_END})"
+_ATTEMPT = rf"{_UNKNOWN}(?P<account>.*?) from (?P<source>\S+) port (?P<port>\d+)(?: ssh\d(?::|$)|{_END})"
 
 SSHD = Program(
     r"sshd.*|ssh(?:@.*)?\.service",
@@ -75,7 +75,7 @@ SSHD = Program(
         Rule(
             "hint",
             "received error:",
-            r"(?:error: )?received disconnect from (?P<source>\S+?)(?: port (?P<port>\d+):|: )3: .*: auth fail",
+            r"(?:error: )?received disconnect from (?P<source>\S+)(?: port (?P<port>\d+):|: )3: .*: auth fail",
             UNSTATED,
         ),
         Rule("hint", "disconnecting:", r"\S+ too many authentication failures(?: for (?P<account>\S+))?", UNSTATED, 2),
@@ -152,7 +152,9 @@ DOVECOT = Program(
             r"(?:,\S*)?\): (?:(?P<unknown>unknown user)|password mismatch|invalid credentials|pam_authenticate)",
         ),
         Rule(
-            "noise", "", rf"{_LOGIN}(?:disconnected|aborted login|login aborted)[^<]*\((?:no auth|disconnected|client|tried)"
+            "noise",
+            "",
+            rf"{_LOGIN}(?:disconnected|aborted login|login aborted)[^<]*\((?:no auth|disconnected|client|tried)",
         ),
     ),
 )

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from secjev.files import Lines
-from secjev.packs.logons.attempts import Attempts, is_about_a_logon
+from secjev.packs.logons.attempts import Attempts
 from secjev.packs.logons.cloud import cloud_formats, elastic_formats
 from secjev.packs.logons.event import AUTOMATIC, PASSWORD, Logon
+from secjev.packs.logons.matching import is_about_a_logon
 from secjev.packs.logons.windows import TEXT_BLOCKS, windows_formats
 from secjev.packs.logons.windows_xml import xml_events
 from secjev.packs.reading.binary import log_lines, written_at

@@ -16,7 +16,7 @@ from secjev.packs.logons.reader import read_logons_and
 from secjev.packs.reading.message import Message
 from secjev.packs.reading.tally import Tally
 from secjev.scan.attack import described, origin_of
-from secjev.scan.finding import ALERT, OK, REVIEW, Draft, Finding, exact_answer
+from secjev.scan.finding import ALERT, OK, REVIEW, RULE, Draft, Finding, exact_answer
 from secjev.scan.guessing import Guessing, Sighting
 from secjev.scan.scanners.scanner import Result, Scanner
 from secjev.scan.scanners.unrecognised import unrecognised
@@ -52,19 +52,23 @@ class Logons(Scanner):
         settings, asks = self.settings, bool(self.settings.policy)
         guessing, answers = Guessing(settings.thresholds, settings.follow), cache(self._answers)
         (limit, window, spread), news = settings.thresholds, guessing.news
+        wants_findings, keep_ok = settings.wants_findings, settings.keep_ok
         in_context: Iterator[Context | None] = repeat(None)
         if asks or self.own:
             records, again = tee(records)
             in_context = contexts(map(itemgetter(1), again), max(LOOKBACK_SECONDS, window), _KEPT_EVENTS)
         for (file, logon), context in zip(records, in_context, strict=False):
             seen = guessing.take(file, logon)
-            if context or settings.keep_ok or (seen.attack and settings.wants_findings):
-                facts = seen.failures >= limit, len(seen.destinations) >= spread, not logon.success
-                verdict, said = answers(*facts, seen.source_failures >= limit, seen.guessed)
-                if verdict == OK and seen.attack and seen.attack.is_slow and not logon.success:
+            failures, places, from_source, attack, guessed = seen
+            if (attack and wants_findings) or keep_ok or context:
+                line, time, _, _, _, success = logon[:6]
+                verdict, said = answers(
+                    failures >= limit, len(places) >= spread, not success, from_source >= limit, guessed
+                )
+                if verdict == OK and attack and attack.is_slow and not success:
                     verdict = REVIEW
-                time, evidence = logon.time if logon.time >= 0 else None, self._evidence(logon, seen)
-                finding = Finding(logon.line, time, origin_of(logon), evidence, verdict, said, file, self.name)
+                about = line, time if time >= 0 else None, origin_of(logon), self._evidence(logon, seen)
+                finding = tuple.__new__(Finding, (*about, verdict, said, file, "logons", 0, RULE, ""))
                 if asks:
                     finding = finding._replace(verdict=OK, answers={}, kind="own_policy")
                 yield Draft(finding, self._state(context, seen), asks) if context else finding
@@ -93,18 +97,20 @@ class Logons(Scanner):
         return ALERT if guessed or (from_source and failed) or action == _INVESTIGATE else OK, answers
 
     def _evidence(self, logon: Logon, seen: Sighting) -> str:
-        text, attack, thresholds = described(logon, source=False), seen.attack, self.settings.thresholds
-        if attack and seen.source_failures < thresholds.failures and (seen.guessed or attack.is_slow):
+        (_, places, from_source, attack, guessed), (limit, window, _) = seen, self.settings.thresholds
+        if attack and from_source < limit and (guessed or attack.is_slow):
             total, sources = attack.count, len(attack.sources)
             where = f"from {sources:,} sources" if sources > 1 else "from this source"
-        elif seen.source_failures > 0:
-            total, where = seen.source_failures + (not logon.success), f"from this source in {thresholds.window} s"
+        elif from_source > 0:
+            total, where = from_source + (not logon.success), f"from this source in {window} s"
         else:
-            return text
-        text = f"{text}{' after' if logon.success else ':'} {total:,} failure{'s' * (total > 1)} {where}"
-        if attack and len(attack.accounts) > 1:
-            text += f", in an attack on {len(attack.accounts):,} accounts"
-        return text + (f", at {machines} machines" if (machines := len(seen.destinations)) > 1 else "")
+            return described(logon, False)
+        accounts = len(attack.accounts) if attack else 0
+        return (
+            f"{described(logon, False)}{' after' if logon.success else ':'} {total:,} failure{'s' * (total > 1)} "
+            f"{where}{f', on {accounts:,} accounts' if accounts > 1 else ''}"
+            f"{f', at {len(places)} machines' if len(places) > 1 else ''}"
+        )
 
     def concluded(self, finding: Finding) -> Finding:
         return finding._replace(verdict=ALERT if finding.answers["triage"]["choice"] == _INVESTIGATE else OK)

@@ -12,8 +12,7 @@ from secjev.packs import get_pack
 from secjev.packs.reading.tally import Tally
 from secjev.protocol.errors import DataError
 from secjev.protocol.request import Question, validate_request
-from secjev.runtime.escalation import ESCALATION_ERROR
-from secjev.scan.asker import Asker
+from secjev.scan.asker import Asker, escalation_failure
 from secjev.scan.finding import MODEL, REVIEW, Draft, Finding
 from secjev.scan.incident import Incident
 from secjev.scan.settings import Settings
@@ -58,7 +57,7 @@ class Scanner(ABC):
                 yield finding.adding(REVIEW, answers)
                 continue
             finding = finding._replace(answers={**finding.answers, **answers})
-            if failure := next(filter(None, (answer.get(ESCALATION_ERROR) for answer in answers.values())), None):
+            if failure := next(filter(None, map(escalation_failure, answers.values())), None):
                 yield finding.adding(REVIEW, f"the escalation failed: {failure}")
             elif any(answer["x_familiar"] is False for answer in answers.values()):
                 yield finding.adding(REVIEW, "the model wasn't trained on such a question or state")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from secjev.packs.reading.addresses import address_of
+from secjev.packs.reading.addresses import packed
 from secjev.packs.reading.message import Message
 from secjev.scan.finding import REVIEW, Finding, counted
 from secjev.scan.incident import LOW, Incident, Trail, by_count, listed
@@ -41,7 +41,7 @@ def unrecognised(message: Message) -> Unrecognised | None:
     text = message.text.lower()
     if not _SUBJECT.search(text):
         return None
-    addresses = [found for found in _ADDRESS.findall(text) if address_of(found)]
+    addresses = [found for found in _ADDRESS.findall(text) if packed(found)]
     is_logon = _FAILURE.search(text) or (
         addresses and (_ABOUT_LOGONS.search(text) or (_ABOUT_ACCOUNTS.search(text) and _OUTCOME.search(text)))
     )
