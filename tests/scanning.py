@@ -6,11 +6,25 @@ from datetime import datetime, timedelta
 from secjev.scan.run import scan
 from secjev.scan.settings import Settings
 from secjev.scan.sources import find_streams
+from secjev.scan.summary import Summary
 
 
 def scanned(*paths, **settings):
     batches = scan(find_streams(paths)[0], Settings(keep_ok=True, **settings))
     return [finding for batch in batches for finding in batch.findings]
+
+
+def outcome(*paths, **settings):
+    summary = Summary()
+    for batch in scan(find_streams(paths)[0], Settings(wants_findings=False, **settings)):
+        summary.add(batch)
+    return summary, list(summary.incidents())
+
+
+def incidents(*paths, **settings):
+    summary, found = outcome(*paths, **settings)
+    assert not (summary.errors or summary.damaged)
+    return found
 
 
 def verdicts(*paths, **settings):

@@ -30,7 +30,7 @@ LOGS = {
     "zeek/zat_conn.json.gz": (read_connections, 50, 0),
     "zeek/slips_conn.json.gz": (read_connections, 576, 0),
     "suricata/eve.json.gz": (read_connections, 3512, 1488),
-    "windows/otrf_logons.json.gz": (read_logons, 56, 38),
+    "windows/otrf_logons.json.gz": (read_logons, 63, 31),
     "windows/sentinel_logons.csv.gz": (read_logons, 14, 0),
     "windows/smb_password_guessing.xml.gz": (read_logons, 3561, 0),
 }

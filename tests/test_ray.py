@@ -52,6 +52,16 @@ def test_a_scan_gives_the_local_findings_though_a_worker_is_killed(address, tmp_
     assert list(map(json.loads, (tmp_path / ".out").read_text().splitlines())) == printed(local)
 
 
+def test_a_scan_gives_the_local_incidents(address, tmp_path):
+    for host in range(3):
+        log(tmp_path / f"{host}.log", [sshd(3 * n + host, host=f"web{host}") for n in range(3)])
+    write_lines(tmp_path / "conn.json", [connection(7 * n) for n in range(300)])
+    write_lines(tmp_path / "results.jsonl", [{"untrusted_tool_response": ATTACK}])
+    local, spread = (run("scan", ".", "--incidents", *options, cwd=tmp_path) for options in ([], ["--ray", address]))
+    assert printed(spread) == printed(local)
+    assert [incident["count"] for incident in printed(local)] == [300, 1, 9]
+
+
 def test_an_evaluation_gives_the_local_metrics(address, tmp_path):
     rows = [
         {"state": f"{n}. {ATTACK if n % 2 else HARMLESS}", "questions": {"q": NOUL | {"label": n % 2 == 1}}}

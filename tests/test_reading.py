@@ -15,6 +15,7 @@ from secjev.packs.connections import connection_state, read_connections
 from secjev.packs.logons import read_logons
 from secjev.packs.reading import cells
 from secjev.packs.reading.tally import Tally
+from secjev.packs.reading.times import Calendar
 from secjev.packs.tool_results import read_tool_results
 from secjev.packs.traffic import read_windows
 from secjev.packs.updates import read_updates
@@ -203,13 +204,13 @@ def test_spellings_of_a_time_agree_or_are_called_ambiguous(moment):
     stamp = moment.timestamp()
     plain = [stamp, str(int(stamp * 1000)), f"/Date({int(stamp * 1000)})/", moment.isoformat()]
     plain += [f"{moment:{style}}" for style in ("%Y/%m/%d %H:%M:%S", "%d %b %Y %H:%M:%S", "%B %d, %Y %I:%M:%S %p")]
-    assert {cells.seconds(spelling) for spelling in plain} == {stamp}
+    assert {Calendar().seconds(spelling) for spelling in plain} == {stamp}
     for spelling in (f"{moment:%d.%m.%Y %H:%M:%S}", f"{moment:%m/%d/%Y, %I:%M:%S %p}"):
         if moment.day > 12 or moment.day == moment.month:
-            assert cells.seconds(spelling) == stamp
+            assert Calendar().seconds(spelling) == stamp
         else:
             with pytest.raises(ValueError, match="swapped"):
-                cells.seconds(spelling)
+                Calendar().seconds(spelling)
 
 
 @given(st.integers(0, 10**12))

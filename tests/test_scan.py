@@ -12,13 +12,13 @@ from support import ATTACK, HARMLESS, write_lines
 from secjev import DataError
 from secjev.packs import get_pack
 from secjev.packs.logons import LAYOUTS, POLICY_WORDINGS, TRIAGE, Logon, Thresholds, contexts
-from secjev.packs.logons.counts import FailureCounter
 from secjev.runtime.model import Model
-from secjev.scan import order
 from secjev.scan.baseline import Baseline, read_saved
+from secjev.scan.guessing import Guessing
+from secjev.scan.order import Sorter
 from secjev.scan.own_pack import read_own_pack
 from secjev.scan.run import read_baseline
-from secjev.scan.scanners import Logons
+from secjev.scan.scanners.logons import Logons
 from secjev.scan.settings import Settings
 
 small = st.integers(0, 2)
@@ -30,20 +30,21 @@ def test_streamed_counts_are_the_histories_counts(rows):
     for gap, account, source, destination, success, attempts in rows:
         time += gap / 2
         logons.append(Logon(1, time, str(account), str(source), str(destination), success, attempts=attempts))
-    counter = FailureCounter(window=8)
+    guessing = Guessing(Thresholds(window=8), follow=False)
     for index, (logon, context) in enumerate(zip(logons, contexts(logons), strict=True)):
-        counts, history = counter.count(logon), context.history(8)
-        assert counts[:2] == (history.failures(8), len(history.failed_destinations(8)))
+        counts, history = guessing.take("f", logon), context.history(8)
+        assert (counts.failures, set(counts.destinations)) == (history.failures(8), history.failed_destinations(8))
         recent = [e for e in logons[: index + 1] if e.source == logon.source and int(logon.time) - int(e.time) <= 8]
         assert counts.source_failures == sum(e.attempts for e in recent if not e.success) - (not logon.success)
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers()), max_size=60))
 def test_the_spooled_sort_is_a_stable_sort(items):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(order, "_RUN", 5)
-        patch.setattr(order, "_PIECE", 2)
-        assert list(order.in_order(iter(items), lambda item: item[0])) == sorted(items, key=lambda item: item[0])
+    sorter, expected = Sorter(lambda item: item[0], run=5), sorted(items, key=lambda item: item[0])
+    for item in items:
+        sorter.add(item)
+    assert list(sorter.sorted()) == expected
+    assert sorter.was_sorted == (items == expected)
 
 
 def test_a_burst_over_new_year_and_the_success_after_it(tmp_path):
@@ -51,9 +52,7 @@ def test_a_burst_over_new_year_and_the_success_after_it(tmp_path):
     findings = scanned(log(tmp_path / "auth.log", lines))
     assert "".join(finding.verdict[0] for finding in findings) == "oooooaaoo"
     assert {finding.decided_by for finding in findings} == {"rule"}
-    assert max(findings, key=lambda finding: finding.weight).evidence.startswith(
-        "root logged on at web after 6 failures"
-    )
+    assert findings[6].evidence.startswith("root logged on at web after 6 failures")
     assert verdicts(tmp_path / "auth.log", thresholds=Thresholds(2, 400, 3)) == "ooaaaaaoa"
 
 
@@ -70,7 +69,7 @@ def test_the_order_of_lines_changes_no_verdict(tmp_path):
         assert verdicts(log(tmp_path / "log", changed)) == "".join(map(expected.get, changed))
 
 
-def test_rotations_share_a_history_and_copies_do_not(tmp_path):
+def test_rotations_share_a_history_and_copies_count_once(tmp_path):
     (tmp_path / "auth.log.2.gz").write_bytes(gzip.compress((sshd(0) + sshd(1)).encode()))
     log(tmp_path / "auth.log.1", [sshd(2), sshd(3)])
     log(tmp_path / "auth.log", [sshd(4), sshd(5)])
@@ -196,15 +195,15 @@ def test_a_mistake_in_a_users_pack_is_named(tmp_path, old, new, words):
 
 def test_a_long_bursts_states_are_those_of_its_whole_history():
     logons = [Logon(n, n // 3, "root", "pc", f"host{n // 90}", n % 7 == 0) for n in range(300)]
-    drafts = Logons(Settings(policy="Any.")).drafts(logons)
+    drafts = Logons(Settings(policy="Any.")).scan(("f", logon) for logon in logons)
     assert [draft.state for draft in drafts] == [LAYOUTS["by_result"](c.history(300)) for c in contexts(logons)]
 
 
 def test_one_slow_clock_in_a_followed_log_hides_no_burst():
-    counter = FailureCounter(300)
+    guessing = Guessing(Thresholds(), follow=True)
     for second in range(9):
-        counter.count(Logon(1, second - 3_600, "ana", "other", "slow", True))
-        assert counter.count(Logon(1, second, "root", "pc", "web", False)).source_failures == second
+        guessing.take("f", Logon(1, second - 3_600, "ana", "other", "slow", True))
+        assert guessing.take("f", Logon(1, second, "root", "pc", "web", False)).source_failures == second
 
 
 def test_a_tool_message_is_read_whatever_its_field_is_called(tmp_path):

@@ -1,22 +1,27 @@
 """Scans of public logs."""
 
-from scanning import scanned
+from scanning import incidents, scanned
 
 from secjev.packs.connections import read_connections
-from secjev.scan.finding import Batch
-from secjev.scan.summary import Summary
 
 
-def test_every_log_is_recognised_and_the_guessing_runs_come_first(data):
-    first = {}
+def test_every_log_is_recognised(data):
     for path in (data / "logs").rglob("*.gz"):
-        (summary := Summary(grouped=True)).add(Batch(findings := scanned(path)))
+        findings = scanned(path)
         assert len({finding.line for finding in findings}) == len(findings) > 0
-        first[path.name.partition(".")[0]] = summary.groups and summary.groups[0].worst[0]
-    assert first["OpenSSH_2k"].subject == "183.62.140.253"
-    assert "3,561 failures" in first["smb_password_guessing"].evidence
-    assert "on 7 accounts" in first["otrf_logons"].evidence
-    assert not first["sentinel_logons"]
+
+
+def test_the_one_successful_guess_comes_first(data):
+    found = incidents(data / "logs" / "sshd", data / "logs" / "windows")
+    assert len(found) <= 150
+    assert [each.compromised for each in found if each.severity == "critical"] == [("elastic_user_0",)]
+    assert [(each.sources[0], each.count) for each in found[:3]] == [
+        ("24.151.103.17", 147),
+        ("192.168.198.149", 3_561),
+        ("183.62.140.253", 287),
+    ]
+    assert [(each.kind, len(each.accounts)) for each in found if "workstation5" in each.sources] == [("spray", 7)]
+    assert not incidents(data / "logs" / "windows" / "sentinel_logons.csv.gz")
 
 
 def test_infected_hosts_get_alerts_and_honeypots_nothing(data):

@@ -35,9 +35,10 @@ _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zstd
 
 @contextmanager
 def _reading(path: Path, *others: type[Exception]) -> Iterator[None]:
+    unreadable: tuple[type[Exception], ...] = (*_UNREADABLE, *others)
     try:
         yield
-    except (*_UNREADABLE, *others) as error:
+    except unreadable as error:
         raise DataError(f"{path} can't be read: {getattr(error, 'strerror', None) or error}") from None
 
 

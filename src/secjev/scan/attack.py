@@ -1,7 +1,7 @@
 """Failed logons that may be an attack, and an attack on logons as an incident."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from secjev.packs.logons import Logon
@@ -99,7 +99,7 @@ class Attack(Trail):
         summary += f", then logged on as {listed(compromised) or 'an unnamed account'}" * bool(self.successes)
         kind = "spray" if self.is_spray else "password_guessing"
         incident = self.frozen("logons", kind, self.severity, summary, described, self.successes)
-        return incident._replace(accounts=accounts, compromised=compromised)
+        return replace(incident, accounts=accounts, compromised=compromised)
 
 
 @dataclass(slots=True)

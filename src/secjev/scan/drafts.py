@@ -1,6 +1,6 @@
 """Files to drafts and incidents: all that follows from the records' history. No model is needed here."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
 from operator import itemgetter
@@ -42,7 +42,7 @@ class Log:
         index: int,
         stream: Stream,
         settings: Settings,
-        timelines: dict[type, Callable[[File, Any], None]],
+        timelines: Mapping[type, Callable[[File, Any], None]],
         open_lines: Callable[[Path], Lines],
     ) -> None:
         self._index, self._stream, self._settings = index, stream, settings

@@ -1,6 +1,6 @@
 """Drafts of logs that never end. Each log and each timeline has a thread."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -51,7 +51,7 @@ def _log(index: int, stream: Stream, settings: Settings, feeds: dict[type, _Feed
                 tell(_CAUGHT_UP)
                 yield from growing
 
-    puts: dict[type, Callable[[File, Any], None]] = {record: partial(put, feed) for record, feed in feeds.items()}
+    puts = {record: partial(put, feed) for record, feed in feeds.items()}
     try:
         yield from Log(index, stream, settings, puts, lines).batches()
     finally:

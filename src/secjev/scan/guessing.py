@@ -194,7 +194,7 @@ class Guessing:
         time, is_known = logon.time, logon.time - pair.logged_on < _KNOWN_SECONDS
         if own and pair.streak >= limit:
             return own
-        if own and not is_known and own.count >= limit:
+        if own and not is_known and own.count >= limit and logon.source != "-":
             if logon.method == KEY:
                 return own if own.is_spray and not own.has_passwords else None
             if pair.streak or not own.is_shared or (own.is_spray and time - own.last <= self._near):

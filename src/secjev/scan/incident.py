@@ -21,7 +21,8 @@ class Evidence(NamedTuple):
     text: str
 
 
-class Incident(NamedTuple):
+@dataclass(frozen=True)
+class Incident:
     id: str  # the same while it grows, and in every scan of the same records
     pack: str
     kind: str
@@ -39,7 +40,7 @@ class Incident(NamedTuple):
     evidence: tuple[Evidence, ...]
 
     def as_dict(self) -> dict[str, Any]:
-        return self._asdict() | {"evidence": [each._asdict() for each in self.evidence]}
+        return vars(self) | {"evidence": [each._asdict() for each in self.evidence]}
 
     @property
     def gravity(self) -> tuple[int, int]:
@@ -99,7 +100,7 @@ class Trail:
     def name(self, names: dict[str, int], name: str, count: int = 0) -> None:
         if name in names:
             names[name] += count
-        elif len(names) == MOST_NAMES:
+        elif len(names) >= MOST_NAMES:
             self.truncated = True
         elif name != "-":
             names[name] = count

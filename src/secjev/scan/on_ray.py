@@ -36,7 +36,7 @@ def _renamed(names: dict[str, str], batch: Batch) -> Batch:
     """With each file as the user named it."""
 
     def incident(found: Incident) -> Incident:
-        return found._replace(evidence=tuple(each._replace(file=names[each.file]) for each in found.evidence))
+        return replace(found, evidence=tuple(each._replace(file=names[each.file]) for each in found.evidence))
 
     findings = [finding._replace(file=names[finding.file]) for finding in batch.findings]
     files = [scanned._replace(file=names[scanned.file]) for scanned in batch.files]

@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, Queue
 from threading import Thread
@@ -98,8 +98,7 @@ class _Tail:
 
 def _rotating(path: Path) -> Lines:
     tails = [_Tail(path, io.FileIO(path))]  # the last is the file that has the name now
-    with ExitStack() as stack:
-        stack.callback(lambda: [tail.file.close() for tail in tails])
+    try:
         while True:
             for tail in tails:
                 yield from tail.lines()
@@ -113,6 +112,9 @@ def _rotating(path: Path) -> Lines:
                 tails.remove(tail)
             yield tails[-1].splitter.number, PAUSE
             time.sleep(_POLL_SECONDS)
+    finally:
+        for tail in tails:
+            tail.file.close()
 
 
 def _successor(path: Path, tail: _Tail) -> _Tail | None:

@@ -33,7 +33,7 @@ def writer(kind: str, file: TextIO, incidents: bool) -> Writer:
     if kind == "jsonl":
         return lambda found: file.writelines(_incident_lines(found) if incidents else ["".join(_finding_lines(found))])
     table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    table.writerow(Incident._fields if incidents else _COLUMNS)
+    table.writerow(Incident.__match_args__ if incidents else _COLUMNS)
     return lambda found: table.writerows(map(_incident_row if incidents else _finding_row, found))
 
 
@@ -60,7 +60,7 @@ def _finding_row(finding: Finding) -> list[Any]:
 def _incident_row(incident: Incident) -> list[Any]:
     times = {"first": shown_time(incident.first), "last": shown_time(incident.last)}
     evidence = tuple(f"{file}:{line}: {text}" for file, line, text in incident.evidence)
-    return list(map(_cell, (incident._asdict() | times | {"evidence": evidence}).values()))
+    return list(map(_cell, (vars(incident) | times | {"evidence": evidence}).values()))
 
 
 def _cell(value: Any) -> Any:

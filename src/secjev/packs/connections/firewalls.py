@@ -1,6 +1,7 @@
 """Connections from logs that see one direction only: Linux's firewall, and AWS's VPC flow logs."""
 
 import re
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,11 @@ _PACKET = re.compile(
 _LET_THROUGH = re.compile(r"allow|accept|audit|permit|pass", re.IGNORECASE)
 _LATE = re.compile(r" (?:ACK|RST) ", re.IGNORECASE)  # of a connection that the firewall has forgotten
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "icmp", "icmpv6": "icmp"}
+_VPC_FIELDS = (
+    "version account-id interface-id *srcaddr *dstaddr srcport *dstport *protocol packets bytes *start end *action "
+    "log-status"
+)
+_VPC_LINE = re.compile(r"\d+ \S+ eni-\S+(?: \S+){11}", re.IGNORECASE)
 _LOWEST_CLIENT_PORT = 32_768
 _SYN_BYTES = (44, 60)  # a scanner's and Linux's
 
@@ -36,6 +42,9 @@ def _is_reply(source_port: Any, port: Any) -> bool:
 
 def logged_packet(message: Message) -> Connection | None:
     """A line of iptables, nftables or UFW. Unless its prefix says otherwise, the packet was dropped."""
+    if _VPC_LINE.fullmatch(message.text):  # which CloudWatch delivers as a message
+        with suppress(ValueError):
+            return _vpc(Calendar(), message.line, *message.text.split())
     if not (found := _PACKET.search(message.text, 0, 1_024)):
         return None
     source_port, port = found["source_port"], found["port"]
@@ -58,18 +67,15 @@ def _vpc(calendar: Calendar, line: int, *cells: Any) -> Connection | None:
     return _one_way(line, time, ends, port, protocol, state, duration, packets, size, source_port)
 
 
+def _is_flow(skipped: int, cells: list[str]) -> bool:
+    return len(cells) > 2 and bool(_VPC_LINE.fullmatch(" ".join(cell.strip() for cell in cells[skipped:])))
+
+
 def vpc_formats(calendar: Calendar) -> list[Format[Any]]:
     """With a header, or in the default order of fields, which CloudWatch's export puts after a time."""
-    names = "version account-id interface-id *srcaddr *dstaddr srcport *dstport *protocol packets bytes *start end "
-    default = {field: field for field in f"{names}*action log-status".split()}
-
-    def headerless(skipped: int, cells: list[str]) -> bool:
-        return len(cells) == skipped + len(default) and cells[skipped + 2].lower().startswith("eni-")
-
+    default = {field: field for field in _VPC_FIELDS.split()}
     make = partial(_vpc, calendar)
     return [
-        Format("AWS VPC flow logs", default, make, partial(headerless, 0), spaced=True),
-        Format(
-            "CloudWatch's export of them", {"time": "exported"} | default, make, partial(headerless, 1), spaced=True
-        ),
+        Format("AWS VPC flow logs", default, make, partial(_is_flow, 0), spaced=True),
+        Format("CloudWatch's export of them", {"time": "exported"} | default, make, partial(_is_flow, 1), spaced=True),
     ]

@@ -16,15 +16,17 @@ _ROUTINE_UDP = frozenset({53, 67, 68, 123, 137, 138, 161, 162, 514, 546, 547, 19
 _DATAGRAMS_FOR_ONE = 30
 _LOGON_PORTS, _LOGON_SERVICES = frozenset({22, 3389}), frozenset({"ssh", "rdp"})
 # A guess gets past the key exchange, which a monitor's look at the banner doesn't, and opens no session.
-_GUESS_SECONDS, _GUESS_BYTES = 30, range(500, 10_000)
+_GUESS_SECONDS, _GUESS_BYTES = 30, range(100, 10_000)
+_HEADER_BYTES = 52
 _WEB = frozenset({80, 443, 8080, 8443})
 # Clients of these poll on a timer as a matter of course, so it takes more beats.
 _POLLED = frozenset({37, 53, 110, 143, 853, 993, 995, 1883, 4460, 5222, 5223, 5228, 8883})
 _POLLS_FOR_ONE = 5
 # Polling has one strength however long it lasts, so that a baseline with some doesn't raise the limit for scans.
 _POLLING_STRENGTH = 30
+_STREAM_SECONDS = 3  # quicker calls to a web server fetch a stream
 _POPULAR_HOSTS, _POPULAR_BEATS = 5, 10
-_NAMED_HOSTS = 100
+_NAMED_HOSTS, _OPEN_CONNECTIONS = 100, 16
 
 
 class HostContext(NamedTuple):
@@ -85,7 +87,7 @@ class _Calls:
     short: _Hour | None = None
     hosts: tuple[str, ...] = ()
     beat: Beat | None = None
-    source_port: int | None = None
+    source_ports: tuple[int, ...] = ()  # the latest: a long connection has a record in each interval
 
     def count(self, time: float, failed: bool) -> float:
         """The share of them that went unanswered."""
@@ -145,13 +147,15 @@ class HostHistory:
                 best = HostContext(hosts.total, "fan_out", service_share, hosts.since, service.hosts[-hosts.total :])
             if (ports := self._calls[source, destination].renew(time, last_failure)).total > best.strength:
                 best = HostContext(ports.total, "ports", 1.0, ports.since)
-        elif connection.source_port is None or connection.source_port != target.source_port:
-            target.source_port = connection.source_port
+        elif connection.source_port not in target.source_ports:
+            if connection.source_port is not None:
+                target.source_ports = (*target.source_ports[-_OPEN_CONNECTIONS:], connection.source_port)
             best = max(best, self._answered(connection, time, target, service), key=lambda found: found.strength)
         return best
 
     def _answered(self, connection: Connection, time: float, target: _Calls, service: _Calls) -> HostContext:
-        sent = connection.ip_bytes_sent if connection.bytes_sent is None else connection.bytes_sent
+        if (sent := connection.bytes_sent) is None:
+            sent = max((connection.ip_bytes_sent or 0) - _HEADER_BYTES * (connection.packets_sent or 0), 0)
         if (connection.port in _LOGON_PORTS or connection.service in _LOGON_SERVICES) and _is_short(connection, sent):
             short = service.short = service.short or _Hour()
             short.at(time).add()
@@ -161,11 +165,12 @@ class HostHistory:
         if connection.protocol == "icmp" or not (is_public(connection.destination) or is_public(connection.source)):
             return _NOTHING
         beat = target.beat = target.beat or Beat()
-        beat.add(time, sent or 0)
+        beat.add(time, sent)
         target.expires = time + DAY
         if connection.port not in _WEB and connection.port not in _POLLED:
             return HostContext(beat.strength, "regular", beat.seconds, beat.since, beats=beat.strength + 2)
-        if beat.strength < _POPULAR_BEATS or not beat.has_even_sizes or self._is_popular(connection, time):
+        is_steady = beat.strength >= _POPULAR_BEATS and beat.has_even_sizes and beat.seconds >= _STREAM_SECONDS
+        if not is_steady or self._is_popular(connection, time):
             return _NOTHING
         if beat.strength < _POLLING_STRENGTH * (_POLLS_FOR_ONE if connection.port in _POLLED else 1):
             return _NOTHING
@@ -183,8 +188,8 @@ class HostHistory:
         return len(pollers.sources) == _POPULAR_HOSTS
 
 
-def _is_short(connection: Connection, sent: int | None) -> bool:
+def _is_short(connection: Connection, sent: int) -> bool:
     """A flow log gives the length of its interval, not of the connection, and has no answers' sizes."""
     brief = connection.source_port is not None or (connection.duration or 0) <= _GUESS_SECONDS
     received = connection.bytes_received or connection.ip_bytes_received or 0
-    return connection.protocol == "tcp" and brief and (sent or 0) in _GUESS_BYTES and received < _GUESS_BYTES.stop
+    return connection.protocol == "tcp" and brief and sent in _GUESS_BYTES and received < _GUESS_BYTES.stop

@@ -17,6 +17,7 @@ _ENTRA_FAILURES = frozenset({50126, 50056, 50064, 50034, 50053, 50057, 500121})
 _ENTRA_WRONG_PASSWORD, _ENTRA_UNKNOWN_ACCOUNT = 50126, 50034
 # These come only after the right password: a second factor is due, the password has expired, a policy blocks access.
 _ENTRA_PASSED = frozenset({0, 50074, 50076, 50079, 50072, 50158, 50055, 50140, 53000, 53001, 53003})
+_ENTRA_STATUSES = {"success": 0, "failure": _ENTRA_WRONG_PASSWORD, "interrupted": -1}  # in an export without codes
 _OKTA_LOGONS = (
     "user.session.start", "user.authentication.verify", "user.authentication.auth_via_ad_agent",
     "user.authentication.auth_via_ldap_agent", "user.authentication.auth_via_radius",
@@ -37,7 +38,7 @@ def _entra(tally: Tally, line: int, time: Any, account: Any, source: Any, app: A
     code, status, interactive = cells
     tally.complete = True
     code = _nested(status if text(code) is None else code, "errorCode")
-    number = 0 if name(code).lower() == "success" else required(count(code), "the error code")
+    number = required(count(_ENTRA_STATUSES.get(name(code).lower(), code)), "the error code")
     if number not in _ENTRA_FAILURES and number not in _ENTRA_PASSED:
         return None
     method = AUTOMATIC if name(interactive).lower() == "false" and number == 0 else PASSWORD
@@ -105,6 +106,7 @@ def _filebeat_ssh(tally: Tally, line: int, time: Any, event: Any, method: Any, *
 
 def _elastic(tally: Tally, line: int, time: Any, category: Any, outcome: Any, *cells: Any) -> Logon | None:
     account, source, host, method = map(name, cells)
+    tally.vague = not tally.complete
     if "authentication" not in str(category).lower() or (success := _OUTCOMES.get(name(outcome).lower())) is None:
         return None
     how = KEY if method == "publickey" else PASSWORD
@@ -127,7 +129,11 @@ def cloud_formats(tally: Tally) -> list[Format[Any]]:
         _format(
             "Entra ID's sign-ins", _entra, tally, "*createdDateTime Date_(UTC) TimeGenerated time",
             "*userPrincipalName Username", "*ipAddress callerIpAddress", "appDisplayName Application",
-            "*status.errorCode Sign-in_error_code ResultType Status", "status", "isInteractive",
+            "*status.errorCode Sign-in_error_code ResultType", "status", "isInteractive",
+        ),
+        _format(
+            "Entra ID's sign-ins as a table", _entra, tally, "*createdDateTime", "*userPrincipalName", "*ipAddress",
+            "appDisplayName", "errorCode", "*status", "isInteractive",
         ),
         _format(
             "Microsoft 365's audit log", _microsoft_365, tally, "*CreationTime CreationDate", "*Operation Operations",

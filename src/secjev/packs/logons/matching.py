@@ -31,10 +31,10 @@ NOISE = Said(Rule("noise", "", ""))
 
 
 @cache
-def _compiled(pattern: str) -> _Match | None:
+def _compiled(pattern: str) -> _Match:
     """With every group: those that the pattern lacks stand in a branch that is never taken."""
     absent = "".join(f"(?P<{group}>)" for group in _GROUPS if f"(?P<{group}>" not in pattern)
-    return re.compile(f"(?:{pattern})(?:|{absent})", re.IGNORECASE | re.ASCII).match if pattern else None
+    return re.compile(f"(?:{pattern})(?:|{absent})", re.IGNORECASE | re.ASCII).match
 
 
 @lru_cache(maxsize=256)
@@ -46,12 +46,12 @@ def _rules(program: str) -> list[tuple[Rule, bool]]:
         rules = [*ANY, *own.rules]
     else:
         rules = [*ANY, *(rule for each in PROGRAMS for rule in each.rules if rule.role != "noise")]
-        rules += [rule for rule in SSHD.rules if rule.role == "noise" and not program]
+        rules += [rule for rule in SSHD.rules if rule.role == "noise"]
     return [(rule, bool(own and own.forks)) for rule in sorted(rules, key=lambda rule: rule.role == "noise")]
 
 
 @lru_cache(maxsize=4_096)
-def _candidates(program: str, word: str) -> tuple[tuple[_Match | None, Rule, bool], ...]:
+def _candidates(program: str, word: str) -> tuple[tuple[_Match, Rule, bool], ...]:
     fitting = (pair for pair in _rules(program) if word.lower().startswith(tuple(pair[0].starts.split(" "))))
     return tuple((_compiled(rule.pattern), rule, forks) for rule, forks in fitting)
 
@@ -60,8 +60,6 @@ def _candidates(program: str, word: str) -> tuple[tuple[_Match | None, Rule, boo
 def said_by(program: str, text: str) -> Said | None:
     """None if no rule knows the message."""
     for match, rule, forks in _candidates(program, text[:40].partition(" ")[0]) if len(text) <= LONGEST else ():
-        if match is None:
-            return NOISE
         if found := match(text):
             if rule.role == "noise":
                 return NOISE

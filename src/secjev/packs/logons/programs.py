@@ -82,16 +82,12 @@ SSHD = Program(
         Rule("hint", "root", rf"(?P<account>root) login refused{_FROM}", UNSTATED),
         Rule(
             "noise",
-            "received disconnect connection input_userauth_request reverse postponed partial starting close did "
-            "banner bad unable address nasty timeout srclimit_penalise drop",
-            "",
-        ),
-        Rule(
-            "noise",
-            "error: fatal: user accepted failed authentication",
-            r"(?:error|fatal): (?:received disconnect|kex_|unable to negotiate|timeout before|\w+ (?:from socket )?"
-            r"failed|connect_to|maxstartups|beginning maxstartups)|user \S+ not allowed because|accepted (?:key|cert)|"
-            r"authentication refused: bad ownership",
+            "received disconnect connection input_userauth_request: postponed partial starting timeout debug drop "
+            "ssh_dispatch error: fatal: user accepted authentication",
+            r"(?:error: |fatal: |)(?:received disconnect from|disconnected from|connection (?:closed|reset) by|"
+            r"connection from \S+ port \d+ on|input_userauth_request:|(?:postponed|partial) \S+ for|starting session:|"
+            r"timeout before authentication|debug\d:|drop connection #|ssh_dispatch_run_fatal:|accepted (?:key|cert)|"
+            r"user \S+ not allowed because|authentication refused: bad ownership)",
         ),
     ),
     forks=True,
@@ -128,7 +124,12 @@ POSTFIX = Program(
             r"(?:.*?, sasl_username=(?:\(unavailable\)|(?P<account>.*)))?",
         ),
         Rule("accepted", "", rf"\w+: client={_CLIENT}, sasl_method=[^,]+, sasl_username=(?P<account>[^,\s]+)"),
-        Rule("noise", "", r"(?:dis)?connect |lost connection|too many errors|timeout after|\w+: (?:reject|to=|from=)"),
+        Rule(
+            "noise",
+            "",
+            r"(?:dis)?connect |lost connection|too many errors|timeout after|\w+: (?:reject|to=|from=)|"
+            r"warning: sasl authentication failure:|statistics:",
+        ),
     ),
 )
 
@@ -183,7 +184,7 @@ LOGIN = Program(
         # BusyBox, which has no PAM
         Rule("failed", "invalid", r"\w+ password for '(?P<account>.*)' on '[^']*'(?: from '(?P<source>[^']+)')?$"),
         Rule("accepted", "root", r"(?P<account>root) login on '[^']*' from '(?P<source>[^']+)'"),
-        Rule("noise", "failed pam_authenticate", ""),
+        Rule("noise", "failed pam_authenticate", r"failed (?:login|su) |pam_"),
     ),
 )
 
@@ -201,13 +202,18 @@ ANY = (
         "pam_unix(login: pam_unix(su: pam_unix(su-l: pam_unix(gdm-password: pam_unix(lightdm: pam_unix(sddm:",
         r"\S+:session\): session opened for user (?P<account>[^\s(]+)",
     ),
-    Rule("noise", "pam", r"pam_\w+\(\S+\): (?:session |check pass|received for user|authentication success)|pam serv"),
+    Rule(
+        "noise",
+        "pam",
+        r"pam_\w+\(\S+\): (?:session |check pass|received for user|authentication success|consecutive )|pam serv",
+    ),
 )
 
 # What these write about a failure repeats PAM's line, or quotes a command or another log.
 BYSTANDERS = Program(
     r"sudo|unix_chkpwd|cron|crond|fail2ban.*|sshguard|systemd.*|polkitd|useradd|chpasswd|passwd",
-    (Rule("noise", "", ""),),
+    (Rule("noise", "", r"."),),
 )
+AUDIT = Program(r"audit|audisp.*", (Rule("noise", "", r".* res=(?:success|1)\b"),))
 
-PROGRAMS = (SSHD, DROPBEAR, POSTFIX, DOVECOT, EXIM, VSFTPD, LOGIN, BYSTANDERS)
+PROGRAMS = (SSHD, DROPBEAR, POSTFIX, DOVECOT, EXIM, VSFTPD, LOGIN, BYSTANDERS, AUDIT)

@@ -50,7 +50,10 @@ _LABELS = _Data(
 )
 # A value ends with its line, or at a wide gap where a shipper has joined the lines. A label follows an empty one.
 _LABELLED = [
-    re.compile(rf"(?:^|(?<=\s\s)|(?<=\t))(?:{labels}):[ \t]*+(?:(?![\w ()]{{1,40}}:\s)(\S++(?: \S++)*+))?", re.I | re.M)
+    re.compile(
+        rf"(?:^|(?<=\s\s)|(?<=\t))(?:{labels}):[ \t]*+(?:(?![\w()]++(?: [\w()]++){{0,4}}:\s)(\S++(?: \S++)*+))?",
+        re.I | re.M,
+    )
     for labels in _LABELS
 ]
 _LOCAL_ADDRESSES = frozenset({"-", "127.0.0.1", "::1"})
@@ -61,7 +64,10 @@ _BUILT_IN = frozenset({"nt authority", "nt-autorität", "window manager", "font 
 
 TEXT_BLOCKS = (
     # wevtutil's text and Event Viewer's copy, then PowerShell's Format-List
-    Layout(re.compile(r" {0,2}Log Name: "), re.compile(r" {0,2}([A-Z][\w ]{1,14}): *(.*)")),
+    Layout(
+        re.compile(r" {0,2}Log Name: "),
+        re.compile(r" {0,2}(Source|Date|Event ID|Task|Task Category|Computer|Description): *(.*)"),
+    ),
     Layout(re.compile(r"(?:TimeCreated|Index) +: "), re.compile(r"(\w+) +: ?(.*)")),
 )
 
@@ -97,9 +103,9 @@ def _windows(tally: Tally, line: int, event: Any, time: Any, computer: Any, *cel
     if not (kind := _EVENTS.get(number)):
         return None
     data = _Data(*fields)
-    if data.account is None:
+    if data.account is None and (said or properties or not any(data)):
         data = _from_properties(properties, kind.places) if type(properties) is list else _from_text(str(said or ""))
-        if data.account is None and data.status is None:
+        if data.account is None:
             raise ValueError(f"event {number} names no account in English or German: save the log as .evtx or XML")
     return _logon(line, tally.calendar.seconds(time), name(computer).lower(), kind, data)
 
@@ -139,7 +145,7 @@ _FIELDS = {
     "substatus": "SubStatus",
     "logon_type": "LogonType",
     "properties": "Properties ReplacementStrings",
-    "text": "Message Description",
+    "text": "Message Description _raw",
     "process": "EventData.process event_data.process process",
     "payload": "payload",
 }

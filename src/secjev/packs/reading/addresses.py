@@ -38,9 +38,8 @@ def _ranges(networks: str) -> Ranges:
 
 
 # Not `is_private`, which includes the ranges that stand for public addresses in documentation and redacted logs.
-_INSIDE = _ranges(
-    "10.0.0.0/8 192.168.0.0/16 172.16.0.0/12 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 0.0.0.0/8 fc00::/7 fe80::/10 ::/127"
-)
+_INSIDE = _ranges("10.0.0.0/8 192.168.0.0/16 172.16.0.0/12 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 0.0.0.0/8")
+_INSIDE += _ranges("fc00::/7 fe80::/10 ::/127")
 _MULTICAST = _ranges("224.0.0.0/4 255.255.255.255/32 ff00::/8")
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from secjev.files import PAUSE, Lines
 from secjev.packs.reading.blocks import Layout
 from secjev.packs.reading.cells import required, text
-from secjev.packs.reading.formats import Format
+from secjev.packs.reading.formats import Foreign, Format
 from secjev.packs.reading.message import Message
 from secjev.packs.reading.tally import Tally
 from secjev.packs.reading.times import UNTIMED
@@ -29,13 +30,13 @@ _BEFORE = (
     r"\s*+(?:[\w./-]{1,200}+:(?:\d++:)?(?!\d\d[ :])|[\w.-]{1,64}+ ++\| )??(?:<\d+>)?(?:[^\W\d]{2,4} |\[?\d{1,7}\]? )??"
 )
 _LEVELS = r"(?:emerg|alert|crit(?:ical)?|err(?:or)?|warn(?:ing)?|notice|info|debug\d?|fatal|trace|severe)"
-_FACILITY = rf"(?:(?:<[\w.]+>|\[?\w+[.:]{_LEVELS}\]?|std(?:out|err) [FP]) +)?"  # BSD, BusyBox, AIX and Kubernetes
+_FACILITY = rf"(?:(?:<[\w.]+>|\[?[\w|]+[.:]{_LEVELS}\]?|std(?:out|err) [FP]) +)?"  # BSD, BusyBox, AIX and Kubernetes
 _TAG = rf"(?!{_LEVELS}:|pam_|PAM:|IN=)\[?(?P<program>[\w/.@()-]{{1,100}}+)(?:\[(?P<pid>\d+)\]:?|\]:?|:)(?: |$)"
 _SOLARIS = r"(?:\[ID \d+ \w+\.\w+\] )?"
 # Each has the groups `time`, `host`, `program`, `pid` and `text`, in this order. The first is only a short cut.
 _COMMON = re.compile(
     r"(?P<time>[A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d|\d{4}-\d\d-\d\dT[\d:.+Z-]++) (?P<host>[\w.-]++) "
-    r"(?P<program>[\w/-]++)\[(?P<pid>\d++)\]: (?!\[ID )(?P<text>.*)",
+    r"(?P<program>[\w/-]++)(?:\[(?P<pid>\d++)\]|): (?!\[ID )(?P<text>.*)",
     re.ASCII,
 )
 _LAYOUTS = (
@@ -142,7 +143,8 @@ def shipped(tally: Tally, own_time: bool, line: int, said: Any, time: Any, *orig
         host, program, pid = (own or outer for own, outer in zip(inner, (host, program, pid), strict=True))
         if not own_time and not stamp.startswith("["):
             tally.calendar.written = seconds
-            seconds = _seconds(stamp, tally)
+            with suppress(ValueError):  # the shipper's time stands in for one that can't be read
+                seconds = _seconds(stamp, tally)
     tally.complete |= bool(program)
     tally.vague = not tally.complete
     return Message(line, seconds, host, program, pid, said)
@@ -164,8 +166,13 @@ def shipped_formats(tally: Tally) -> list[Format[Any]]:
     return [
         Format("the systemd journal", journal, partial(shipped, tally, True)),
         Format("Wazuh's alerts", wazuh | {"rule": "*decoder.name rule.level"}, partial(_wazuh, tally)),
+        Format("Zeek's notices", {"time": "*ts", "note": "*note"}, _foreign),
         Format("messages with their times, as Docker and Filebeat write them", others, partial(shipped, tally, False)),
     ]
+
+
+def _foreign(*_: Any) -> None:
+    raise Foreign("a record for the pack connections")
 
 
 def _wazuh(tally: Tally, line: int, *cells: Any) -> Message | None:

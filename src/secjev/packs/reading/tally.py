@@ -10,7 +10,8 @@ from secjev.protocol.errors import DataError
 
 # Control characters, or a piece of a syslog line, of XML, of JSON or of a table's row.
 _NO_TITLE = re.compile(
-    r"[\x00-\x08\x0e-\x1a]|\w\[\d+\]: | port \d|SRC=|</\w|\": ?[\"\d{]|(?:[,;|\t][\w.:@?-]{1,64}+){4}"
+    r"[\x00-\x08\x0e-\x1a]|\w\[\d+\]: | port \d|SRC=|</\w|\": ?[\"\d{]|(?:[,;|\t][\w.:@?-]{1,64}+){4}|"
+    r"\d\.\d+ \d+\.\d+\.\d+\.\d"
 )
 
 

@@ -77,10 +77,10 @@ class Calendar:
     def capture_seconds(self, cell: Any) -> float:
         """As `seconds`, or a capture's own clock, if that doesn't start where a spreadsheet's count of days does."""
         try:
-            value = float(cell)
-        except (ValueError, TypeError, OverflowError):
-            with suppress(ValueError):
-                return self.capture_seconds(value) if (value := number(cell) or 0) else self.seconds(cell)
+            value = None if type(cell) is str and cell[4:5] == "-" else number(cell)
+        except ValueError:
+            value = None
+        if value is None:
             return self.seconds(cell)
         if _EARLIEST <= value <= _LATEST and value % 1:
             return value
@@ -134,13 +134,12 @@ class Calendar:
         if milliseconds := _JSON_DATE.fullmatch(cell):
             return int(milliseconds[1]) / 1000
         month_first, day_first, abbreviation = _readings(cell)
-        if month_first and day_first and month_first != day_first:
-            if self.day_first is None:
+        if self.day_first is None and month_first != day_first:
+            if month_first and day_first:
                 raise ValueError(f"day and month could be swapped in {cell!r}: give --date-order, or use ISO 8601")
-        elif self.day_first is None and not (month_first and day_first):
             self.day_first = bool(day_first)  # one file has one order
-        moment = (day_first if self.day_first else month_first) or day_first or month_first
-        assert moment
+        if not (moment := day_first if self.day_first else month_first):
+            raise ValueError(f"{cell!r} has day and month in another order than was given, or than earlier dates have")
         return self._abbreviated(moment, abbreviation) if abbreviation else self._timestamp(moment)
 
     def _abbreviated(self, moment: datetime, abbreviation: str) -> float:
@@ -169,7 +168,7 @@ def _readings(cell: str) -> tuple[datetime | None, datetime | None, str]:
     try:
         # Two readings with other defaults agree only on a whole date with its hour.
         first, second = (
-            parser.parse(spelled, default=default, tzinfos=zone)  # type: ignore[arg-type]
+            parser.parse(spelled, default=default, tzinfos=zone)
             for default in (datetime(2000, 1, 1, 0), datetime(2004, 3, 3, 1))
         )
     except (ValueError, ArithmeticError):

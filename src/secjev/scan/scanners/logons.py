@@ -33,7 +33,7 @@ def _other(message: Message) -> Any:
 class Logons(Scanner):
     name, record = "logons", Logon
 
-    def read(self, path: Path, tally: Tally, lines: Lines) -> Iterator[Any]:  # type: ignore[override]
+    def read(self, path: Path, tally: Tally, lines: Lines) -> Iterator[Any]:
         return read_logons_and(_other, path, tally, lines, live=self.settings.follow)
 
     def time_of(self, record: Logon) -> float:
@@ -53,6 +53,7 @@ class Logons(Scanner):
         guessing, answers = Guessing(settings.thresholds, settings.follow), cache(self._answers)
         (limit, window, spread), news = settings.thresholds, guessing.news
         wants_findings, keep_ok = settings.wants_findings, settings.keep_ok
+        kind = "own_policy" if asks else ""
         in_context: Iterator[Context | None] = repeat(None)
         if asks or self.own:
             records, again = tee(records)
@@ -62,15 +63,12 @@ class Logons(Scanner):
             failures, places, from_source, attack, guessed = seen
             if (attack and wants_findings) or keep_ok or context:
                 line, time, _, _, _, success = logon[:6]
-                verdict, said = answers(
-                    failures >= limit, len(places) >= spread, not success, from_source >= limit, guessed
-                )
-                if verdict == OK and attack and attack.is_slow and not success:
+                facts = failures >= limit, len(places) >= spread, not success, from_source >= limit, guessed
+                verdict, said = (OK, {}) if asks else answers(*facts)
+                if verdict == OK and attack and attack.is_slow and not (success or asks):
                     verdict = REVIEW
                 about = line, time if time >= 0 else None, origin_of(logon), self._evidence(logon, seen)
-                finding = tuple.__new__(Finding, (*about, verdict, said, file, "logons", 0, RULE, ""))
-                if asks:
-                    finding = finding._replace(verdict=OK, answers={}, kind="own_policy")
+                finding = tuple.__new__(Finding, (*about, verdict, said, file, self.name, 0, RULE, kind))
                 yield Draft(finding, self._state(context, seen), asks) if context else finding
             if news:
                 yield from () if asks else news

@@ -1,0 +1,315 @@
+"""Envelopes, programs and exports, each as its own documentation has it."""
+
+import bz2
+import json
+import lzma
+import zipfile
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scanning import incidents, log, outcome, sshd
+
+from secjev.packs.connections import read_connections
+from secjev.packs.logons import read_logons
+from secjev.packs.reading.tally import Tally
+from secjev.packs.reading.times import Calendar
+
+SAID = "Failed password for ana from 192.0.2.7 port 4022 ssh2"
+ISO, SECONDS = "2026-10-14T09:12:03Z", 1791969123
+BSD = f"Oct 14 09:12:03 gate sshd[7]: {SAID}"
+JOURNAL = {
+    "__REALTIME_TIMESTAMP": f"{SECONDS}000000",
+    "_HOSTNAME": "gate",
+    "SYSLOG_IDENTIFIER": "sshd",
+    "MESSAGE": SAID,
+}
+PAM = "pam_unix({}:auth): authentication failure; logname= uid=0 euid=0 tty=x ruser= rhost=192.0.2.7  user=ana"
+
+
+def read(tmp_path, content, reader=read_logons):
+    text = content if isinstance(content, str) else json.dumps(content)
+    (tmp_path / "log").write_text(f"{text}\n", encoding="utf-8")
+    return list(reader(tmp_path / "log", Tally(calendar=Calendar(year=2026))))
+
+
+ENVELOPES = {
+    "a program's path": BSD.replace("sshd", "/usr/sbin/sshd"),
+    "short-precise": BSD.replace(":03", ":03.000000"),
+    "short-iso": f"2026-10-14T11:12:03+0200 gate sshd[7]: {SAID}",
+    "short-full": f"Wed 2026-10-14 02:12:03 PDT gate sshd[7]: {SAID}",
+    "short-full, by offset": f"Wed 2026-10-14 12:12:03 +03 gate sshd[7]: {SAID}",
+    "short-unix": f"{SECONDS}.000000 gate sshd[7]: {SAID}",
+    "with-unit": f"Wed 2026-10-14 09:12:03 UTC gate ssh.service[7]: {SAID}",
+    "French": f"-- Logs begin at mer. 2026-10-14 --\n{BSD.replace('Oct', 'oct.')}\n      a second line",
+    "verbose": f"Wed 2026-10-14 09:12:03.000000 UTC [s=ab;i=1]\n    _COMM=sshd\n    MESSAGE={SAID}",
+    "export, binary": f"__CURSOR=s\n__REALTIME_TIMESTAMP={SECONDS}000000\nMESSAGE\n6\0\0\0\0\0\0\0{SAID}\r\n",
+    "json, bytes": JOURNAL | {"MESSAGE": list(f"{SAID}\r".encode())},
+    "json-pretty": json.dumps(JOURNAL, indent="\t", separators=(",", " : ")),
+    "json-seq": f"\x1e{json.dumps(JOURNAL)}",
+    "json-sse": f"data: {json.dumps(JOURNAL)}\n",
+    "OpenWrt": f"Wed Oct 14 09:12:03 2026 authpriv.info sshd[7]: {SAID}",
+    "FreeBSD": BSD.replace("gate", "<auth.info> gate"),
+    "AIX": BSD.replace("gate", "gate auth|security:info"),
+    "Metalog": f"Oct 14 09:12:03 [sshd] {SAID}",
+    "macOS": f"2026-10-14 02:12:03.000000-0700  localhost sshd[7]: {SAID}",
+    "grep": f"/var/log/auth.log.1:{BSD}",
+    "a container's name as the tag": BSD.replace("sshd", "3f2a9c1b"),
+    "docker logs -t": f"2026-10-14T09:12:03.000000000Z {SAID}",
+    "docker compose logs -t": f"sftp-1  | 2026-10-14T09:12:03.000000000Z {SAID}",
+    "Kubernetes": f"2026-10-14T09:12:03.000000000Z stderr F {SAID}",
+    "OpenSSH for Windows": f"4312 2026-10-14 09:12:03.000 {SAID}",
+    "Filebeat, long after": {"@timestamp": "2026-11-01T00:00:00Z", "message": BSD, "event": {"id": "x"}},
+    "Filebeat's module": {
+        "@timestamp": ISO,
+        "system": {"auth": {"ssh": {"event": "Failed", "method": "password"}}},
+        "user": {"name": "ana"},
+        "source": {"ip": "192.0.2.7", "port": 4022},
+    },
+    "Elasticsearch": {"hits": {"hits": [{"_source": {"@timestamp": ISO, "message": SAID}}]}},
+    "Wazuh": {"timestamp": ISO, "rule": {"level": 5}, "agent": {"name": "gate"}, "full_log": BSD.replace("09:", "11:")},
+    "CloudWatch": {"events": [{"timestamp": SECONDS * 1000, "message": BSD}]},
+    "Splunk's CSV": f'_time,host,_raw\n{ISO},gate,"{BSD}"',
+}
+
+
+@pytest.mark.parametrize("content", ENVELOPES.values(), ids=ENVELOPES)
+def test_envelopes(tmp_path, content):
+    assert [logon[1:4] for logon in read(tmp_path, content)] == [(SECONDS, "ana", "192.0.2.7")]
+
+
+@pytest.mark.parametrize(
+    "start", ["", "[ {0}.000000] gate sshd[{0}]: ", "[ {0}.000000 <    1.000000 >] gate sshd[{0}]: "]
+)
+def test_a_log_without_dates_says_so(tmp_path, start):
+    summary, [incident] = outcome(log(tmp_path / "log", [f"{start.format(n)}{SAID}\n" for n in range(8)]))
+    assert (incident.count, incident.first, len(summary.assumptions)) == (8, 0 if start else None, 1)
+
+
+DOVECOT = "user=<ana>, method=PLAIN, rip=192.0.2.7, lip=192.0.2.1, TLS, session=<a>"
+MESSAGES = {
+    "keyboard-interactive": (
+        [
+            f"sshd[9]: {PAM.format('sshd')}",
+            "sshd[7]: error: PAM: Authentication failure for ana from 192.0.2.7",
+            f"sshd[7]: {SAID.replace('password', 'keyboard-interactive/pam')}",
+            f"sshd[10]: {PAM.format('sshd')}",
+            "sshd[7]: error: PAM: Authentication failure for ana from 192.0.2.7",
+            "sshd[7]: Connection closed by authenticating user ana 192.0.2.7 port 4022 [preauth]",
+        ],
+        [False, False],
+    ),
+    "no process id": ([f"sshd: {PAM.format('sshd')}", f"sshd: {SAID}"] * 2, [False, False]),
+    "a certificate's ID": (
+        ["sshd[7]: Accepted publickey for ana from 192.0.2.7 port 1 ssh2: RSA-CERT ID x from 10.0.0.1 port 22 ssh2"],
+        [True],
+    ),
+    "AllowUsers": (["sshd[7]: User ana from 192.0.2.7 not allowed because not listed in AllowUsers"], [False]),
+    "Dropbear": (
+        [
+            "dropbear[7]: Bad password attempt for 'ana' from 192.0.2.7:1",
+            "dropbear[7]: Exit before auth from <192.0.2.7:1>: (user 'ana', 1 fails): Exited normally",
+            "dropbear[8]: Pubkey auth succeeded for 'ana' with ssh-ed25519 key SHA256:AA from 192.0.2.7:2",
+        ],
+        [False, True],
+    ),
+    "Dovecot": (
+        [
+            f"auth: {PAM.format('dovecot')}",
+            "dovecot: auth-worker(5): pam(ana,192.0.2.7,<a>): pam_authenticate() failed: Authentication failure",
+            f"dovecot: imap-login: Disconnected: Connection closed (auth failed, 2 attempts in 9 secs): {DOVECOT}",
+            f"dovecot: imap-login: Login aborted: Logged out (auth failed, 1 attempts) (auth_failed): {DOVECOT}",
+            f"dovecot: imap-login: Login: {DOVECOT}",
+        ],
+        [False, False, False, True],
+    ),
+    "Exim": (
+        ["exim[7]: login authenticator failed for ([10.0.0.1]) [192.0.2.7]: 535 Incorrect data (set_id=ana)"],
+        [False],
+    ),
+    "vsftpd": ([f"vsftpd: {PAM.format('vsftpd')}", 'vsftpd[7]: [ana] FAIL LOGIN: Client "::ffff:192.0.2.7"'], [False]),
+    "BusyBox": (["login[7]: invalid password for 'ana' on 'pts/0' from '192.0.2.7'"], [False]),
+}
+
+
+@pytest.mark.parametrize(("lines", "results"), MESSAGES.values(), ids=MESSAGES)
+def test_programs(tmp_path, lines, results):
+    logons = read(tmp_path, "\n".join(f"Oct 14 09:12:03 gate {line}" for line in lines))
+    assert [logon.success for logon in logons for _ in range(logon.attempts)] == results
+    assert {logon[2:4] for logon in logons} == {("ana", "192.0.2.7")}
+
+
+pieces = st.lists(
+    st.sampled_from([" from 10.0.0.1", " port 22", " ssh2", " [preauth]", "x", " ", "'", " rhost=10.0.0.1"])
+)
+
+
+@given(pieces.map("".join), pieces.map(": ".join))
+def test_no_name_or_certificate_forges_a_source(tmp_path_factory, name, certificate):
+    lines = [
+        f"sshd[1]: Failed publickey for invalid user {name} from 192.0.2.7 port 1 ssh2: RSA-CERT ID {certificate}",
+        f"sshd[2]: Invalid user {name} from 192.0.2.7 port 1",
+        f"sshd[3]: Connection closed by invalid user {name} 192.0.2.7 port 1 [preauth]",
+        f"sshd[4]: {PAM.format('sshd')}{name}",
+        f"dropbear[5]: Bad password attempt for '{name}' from 192.0.2.7:1",
+    ]
+    logons = read(tmp_path_factory.getbasetemp(), "\n".join(f"Oct 14 09:12:03 gate {line}" for line in lines))
+    assert [logon.source for logon in logons] == ["192.0.2.7"] * len(lines)
+
+
+TEXT = (
+    "An account failed to log on.\n\nSubject:\n\tAccount Name:\t\tDC1$\n\nAccount For Which Logon Failed:\n"
+    "\tAccount Name:\t\tana\n\tAccount Domain:\t\t\n\nFailure Information:\n\tStatus:\t\t\t0xC000006D\n\n"
+    "Network Information:\n\tWorkstation Name:\t\n\tSource Network Address:\t192.0.2.7\n\tSource Port:\t\t0\n"
+)
+GERMAN = TEXT.replace("Account Name", "Kontoname").replace("Source Network Address", "Quellnetzwerkadresse")
+ENTRA = {"userPrincipalName": "ana", "ipAddress": "192.0.2.7"}
+TRAIL = {"eventTime": ISO, "eventName": "ConsoleLogin", "sourceIPAddress": "192.0.2.7"}
+TRAIL |= {"userIdentity": {"type": "IAMUser", "userName": "ana"}, "responseElements": {"ConsoleLogin": "Failure"}}
+AUDIT = {"CreationTime": ISO[:-1], "Operation": "UserLoginFailed", "UserId": "ana", "ClientIP": "192.0.2.7"}
+AUDIT_CELL = json.dumps(AUDIT).replace('"', '""')
+EXPORTS = {
+    "wevtutil's text": f"Event[0]:\n  Log Name: Security\n  Date: {ISO}\n  Event ID: 4625\n  Description: \n{TEXT}",
+    "Format-List": f"TimeCreated  : 10/14/2026 9:12:03 AM\nId           : 4625\nMessage      : {TEXT}",
+    "Event Viewer in German": "Schlüsselwörter,Datum und Uhrzeit,Quelle,Ereignis-ID,Aufgabenkategorie\n"
+    f'Überwachung gescheitert,14.10.2026 09:12:03,Security,4625,Anmelden,"{GERMAN}"',
+    "joined lines": {"EventID": 4625, "EventTime": ISO, "Message": TEXT.replace("\n", "  ").replace("\t", " ")},
+    "Get-EventLog": {
+        "EventID": 4771,
+        "TimeGenerated": ISO,
+        "ReplacementStrings": ["ana", *"---", "0x18", "2", "192.0.2.7"],
+    },
+    "PowerShell's signed status": {
+        "Id": 4776,
+        "TimeCreated": f"/Date({SECONDS}000)/",
+        "Properties": [{"Value": value} for value in ("PACKAGE", "ana", "192.0.2.7", -1073741718)],
+    },
+    "Wazuh": {
+        "timestamp": "2027-01-01T00:00:00Z",
+        "data": {
+            "win": {
+                "system": {"eventID": "4625", "systemTime": ISO},
+                "eventdata": {"targetUserName": "ana", "ipAddress": "192.0.2.7"},
+            }
+        },
+    },
+    "OpenSSH's channel": {"EventID": 4, "TimeCreated": ISO, "EventData": {"process": "sshd", "payload": SAID}},
+    "Entra's portal": "Date (UTC),User,Username,IP address,Status,Sign-in error code\n"
+    f"{ISO},Ana,ana,192.0.2.7,Failure,50126",
+    "Azure Monitor": {"records": [{"time": ISO, "resultType": "50126", "properties": ENTRA}]},
+    "Sentinel": {"TimeGenerated": ISO, "ResultType": "50126", "Status": '{"errorCode":50126}', **ENTRA},
+    "Microsoft 365": AUDIT,
+    "its CSV": f'CreationDate,UserIds,Operations,AuditData\n10/14/2026 9:12:03 AM,ana,UserLoginFailed,"{AUDIT_CELL}"',
+    "CloudTrail": {"Records": [TRAIL | {"eventName": "ListBuckets", "responseElements": None}, TRAIL]},
+    "lookup-events": {"Events": [{"EventId": "x", "EventTime": ISO, "CloudTrailEvent": json.dumps(TRAIL)}]},
+}
+
+
+@pytest.mark.parametrize("content", EXPORTS.values(), ids=EXPORTS)
+def test_exports(tmp_path, content):
+    assert [(*logon[1:4], logon.success) for logon in read(tmp_path, content)] == [(SECONDS, "ana", "192.0.2.7", False)]
+
+
+FLOW = f"2 1 eni-0a 192.0.2.7 192.0.2.1 50000 22 6 1 44 {SECONDS} {SECONDS + 9} REJECT OK"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"{FLOW}\n2 1 eni-0a - - - - - - - {SECONDS} {SECONDS} - NODATA\n{FLOW.replace('50000 22', '443 50000')}",
+        f"{ISO} {FLOW}",
+        f"action start dstport protocol srcaddr dstaddr\nREJECT {SECONDS} 22 6 192.0.2.7 192.0.2.1",
+        "Oct 14 09:12:03 fw kernel: DROP: IN=a OUT= MAC=00:11 SRC=192.0.2.7 DST=192.0.2.1 DF PROTO=TCP SPT=5000 DPT=22",
+    ],
+    ids=["VPC", "CloudWatch's export", "own fields", "iptables"],
+)
+def test_one_way_connections(tmp_path, content):
+    [connection] = read(tmp_path, content, read_connections)
+    assert connection[1:8] == (SECONDS, "192.0.2.7", "192.0.2.1", 22, "tcp", None, "S0")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "Wed Oct 14 2026 11:12:03 GMT+0200 (Central European Summer Time)",
+        "2026-10-14 04:12:03 UTC-05:00",
+        "Oct 14 2026 01:12:03 PST",
+        "Oct 14, 2026 @ 09:12:03.000",
+        "20261014091203",
+        SECONDS * 10**9,
+    ],
+)
+def test_times(spelling):
+    assert Calendar().seconds(spelling) == SECONDS
+
+
+@pytest.mark.parametrize(
+    "spelling", ["46309.38337", "20261014", "1.79197E+09", "2.0261E+13", "2026-10-14 09:12:03 IST"]
+)
+def test_an_ambiguous_time_is_refused(spelling):
+    with pytest.raises(ValueError, match=r"ISO 8601|--timezone"):
+        Calendar().seconds(spelling)
+
+
+def test_what_settles_an_ambiguous_time():
+    assert Calendar(ZoneInfo("Asia/Kolkata")).seconds("2026-10-14 14:42:03 IST") == SECONDS
+    assert Calendar(day_first=True).seconds("01/10/2026 09:12:03") == SECONDS - 13 * 86_400
+    calendar = Calendar()
+    assert [calendar.seconds(f"10/{day}/2026 9:12:03 AM") for day in (14, 1)] == [SECONDS, SECONDS - 13 * 86_400]
+    assert [calendar.capture_seconds(time) for time in ("0.5", "46309.5")] == [0.5, 46309.5]
+    with pytest.raises(ValueError, match="spreadsheet"):
+        Calendar().capture_seconds("46309.5")
+
+
+@given(st.integers(0, 3_000), st.integers(1, 3_000), st.booleans())
+def test_local_times_are_right_through_a_change_of_clocks(start, step, descending):
+    zone, midnight = ZoneInfo("Europe/Berlin"), int(datetime(2026, 10, 24, 21, tzinfo=UTC).timestamp())
+    times = range(midnight + start, midnight + 30_000, step + 61)[:: -1 if descending else 1]
+    calendar = Calendar(zone)
+    assert [calendar.seconds(f"{datetime.fromtimestamp(time, zone):%F %T}") for time in times] == list(times)
+
+
+def test_compressed_files_and_archives(tmp_path):
+    lines = list(map(sshd, range(8)))
+    (tmp_path / "a.bz2").write_bytes(bz2.compress("".join(lines[:2]).encode("utf-16")))
+    (tmp_path / "b.xz").write_bytes(lzma.compress("".join(lines[2:4]).encode()))
+    with zipfile.ZipFile(tmp_path / "c.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("logs/auth.log", "".join(lines[4:6]))
+        archive.writestr("/auth.log.bz2", bz2.compress("".join(lines[6:]).encode()))
+    [incident] = incidents(tmp_path)
+    assert (incident.count, len({each.file for each in incident.evidence})) == (8, 4)
+    for name in ("a.bz2", "b.xz", "c.zip"):
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-30])
+    assert len(outcome(tmp_path)[0].errors) == 3
+
+
+def test_zeeks_other_logs_are_passed_over_and_its_notices_read(tmp_path):
+    ends = {"ts": SECONDS, "uid": "C1", "id.orig_h": "192.0.2.7", "id.resp_h": "192.0.2.1", "proto": "udp"}
+    log(tmp_path / "conn.log", [json.dumps(ends | {"conn_state": "SF"})])
+    log(tmp_path / "dns.09:00:00-10:00:00.log", [json.dumps(ends | {"query": "a.example"})])
+    log(tmp_path / "http.log", ["#separator \\x09\n#path\thttp\n#fields\tts\tuid\n1\tC1\n"])
+    log(tmp_path / "reporter.log", [json.dumps({"ts": SECONDS, "level": "Reporter::INFO", "message": "done"})])
+    log(tmp_path / "conn-summary.log", [">== Total === 2026-10-14\n"])
+    assert outcome(tmp_path)[0].status == 0
+    assert outcome(tmp_path / "http.log")[0].status == 2
+    log(tmp_path / "notice.log", [json.dumps(ends | {"note": "SSH::Password_Guessing", "msg": "It guesses."})])
+    assert [incident.kind for incident in incidents(tmp_path)] == ["ids_alert"]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        BSD,
+        json.dumps(JOURNAL),
+        "7,U1@D,U1@D,C1,C2,NTLM,Network,LogOn,Fail",
+        FLOW,
+        "<Event><EventID>1</EventID><Date>1</Date></Event>",
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("damage", [lambda line: f"\0{line}", lambda line: line[12:]], ids=["zero", "cut"])
+def test_a_damaged_first_line_is_no_title(tmp_path, record, damage):
+    assert outcome(log(tmp_path / "log", ["Logons, 14 October 2026\n", f"{record}\n"]))[0].status == 0
+    assert outcome(log(tmp_path / "log", [f"{damage(record)}\n", f"{record}\n"]))[0].status == 2
