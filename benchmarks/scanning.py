@@ -1,6 +1,6 @@
 """The speed and memory of `secjev scan`, and the guard's cost. Run it on an idle machine.
 
-python benchmarks/scanning.py DATA
+python benchmarks/scanning.py DATA [rules] [sources] [model] [guard]
 """
 
 import gzip
@@ -43,16 +43,29 @@ LOGS = {"logs/sshd/OpenSSH*": later_sshd, "lanl/auth_day7*": later_counts, "iot2
 
 
 def by_rule(data: Path, scratch: Path) -> None:
-    print("| log | records a second | time, at ten times the input | peak MB |")
+    print("| log | records a second | with --incidents | time, at ten times the input | peak MB |")
     for pattern, later in LOGS.items():
         lines, results = lines_of(data, pattern)[:50_000], []
         for wanted in (50_000, 500_000):
             with scratch.open("w") as file:
                 file.writelines(f"{line}\n" for copy in range(wanted // len(lines)) for line in later(lines, copy))
             results.append(measured(COMMAND, "scan", scratch))
-        records = sum(batch.judged for batch in scan([(scratch,)], Settings()))
+        records = sum(batch.judged for batch in scan([(scratch,)], Settings(wants_findings=False)))
         (short, small), (long, large) = results
-        print(f"| `{pattern}` | {round(records / long, -3):,.0f} | {long / short:.1f}x | {small:.0f}, {large:.0f} |")
+        rates = (round(records / time, -3) for time in (long, measured(COMMAND, "scan", "--incidents", scratch)[0]))
+        cells = [*(f"{rate:,.0f}" for rate in rates), f"{long / short:.1f}x", f"{small:.0f}, {large:.0f}"]
+        print(f"| `{pattern}` | {' | '.join(cells)} |", flush=True)
+
+
+def many_sources(_: Path, scratch: Path) -> None:
+    """Each fails once, all within four minutes."""
+    for count in (40_000, 400_000):
+        with scratch.open("w") as file:
+            for n in range(count):
+                (minute, second), source = divmod(240 * n // count, 60), f"{11 + (n >> 16)}.{n & 255}.{n >> 8 & 255}.7"
+                said = f"Failed password for user{n % 50} from {source} port 4022 ssh2"
+                file.write(f"Oct 14 09:{minute:02}:{second:02} gate sshd[{n}]: {said}\n")
+        print("{:,} sources: {:.1f} s, {:.0f} MB".format(count, *measured(COMMAND, "scan", scratch)), flush=True)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -78,7 +91,7 @@ def by_model(data: Path, scratch: Path) -> None:
     against_batches("ToolBench results", scratch, states, ONE)
 
 
-def guard() -> None:
+def guard(*_: Path) -> None:
     model = secjev.load()
     ways = (lambda text: model.ask(tool_state(text), ONE), secjev.Guard(model).check)
     for tokens in (30, 300, 4_000):
@@ -86,8 +99,9 @@ def guard() -> None:
         print(f"the guard at {tokens:,} tokens: {median(guarded / bare):.2f}x a bare ask")
 
 
+PARTS = {"rules": by_rule, "sources": many_sources, "model": by_model, "guard": guard}
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        by_rule(Path(sys.argv[1]), Path(folder, "log"))
-        by_model(Path(sys.argv[1]), Path(folder, "log"))
-    guard()
+        for part in sys.argv[2:] or PARTS:
+            PARTS[part](Path(sys.argv[1]), Path(folder, "log"))

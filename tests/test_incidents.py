@@ -46,6 +46,8 @@ STORIES = {
     "a key logon after a spray of passwords": ([*SPRAY, accepted(110, "ana", method="publickey")], ["medium"]),
     "a spray that works on the next account": ([*SPRAY, accepted(110, "ana")], ["critical"]),
     "a colleague who has logged on from there before": ([accepted(0, "ana"), *SPRAY, accepted(110, "ana")], ["medium"]),
+    "a guess at another account": ([*BURST, accepted(110, "ana")], ["critical"]),
+    "an office with a stale script": ([*BURST, *(accepted(110 + n, f"u{n}") for n in range(5))], ["medium"]),
     "a guess from a known address": ([accepted(0), *BURST, accepted(110)], ["critical"]),
     "a neighbour takes over": ([*BURST, accepted(HOUR, source="203.0.113.77")], ["critical"]),
     "a botnet": ([*rotating("198.{}.100.1"), accepted(125, source="192.0.2.1")], ["critical"]),

@@ -181,6 +181,12 @@ EXPORTS = {
         "TimeGenerated": ISO,
         "ReplacementStrings": ["ana", *"---", "0x18", "2", "192.0.2.7"],
     },
+    "ConvertTo-Json's default depth": {
+        "Id": 4625,
+        "TimeCreated": ISO,
+        "Properties": ["System.Diagnostics.Eventing.Reader.EventProperty"] * 21,
+        "Message": TEXT,
+    },
     "PowerShell's signed status": {
         "Id": 4776,
         "TimeCreated": f"/Date({SECONDS}000)/",

@@ -42,3 +42,8 @@ def test_the_options_of_a_case_and_what_is_assumed_without_them():
     assumed = run("scan", "--incidents", path)
     assert [incident["count"] for incident in printed(assumed)] == [8]
     assert all(option in assumed.stderr for option in ("--timezone", "--year"))
+
+
+def test_an_event_file_that_is_cut_off_is_an_error(tmp_path):
+    (tmp_path / "cut.evtx").write_bytes((FOLDER / "logs" / "evtx.evtx").read_bytes()[:60_000])
+    assert "cut off" in outcome(tmp_path)[0].errors[0]

@@ -10,7 +10,7 @@ from secjev.packs.recent import DAY
 from secjev.scan.finding import counted
 from secjev.scan.incident import CRITICAL, HIGH, LOW, MEDIUM, MOST_NAMES, Incident, Trail, by_count, listed
 
-_SPRAYED_ACCOUNTS = 3
+_SPRAYED_ACCOUNTS = _OFFICE_ACCOUNTS = 3
 _LARGE = 20  # times a burst's failures
 _SHOWN_SUCCESSES = 20
 
@@ -46,7 +46,8 @@ class Attack(Trail):
     is_shared: bool = False  # somebody had logged on from its source before
     has_passwords: bool = False
     spellings: dict[str, str] = field(default_factory=dict)
-    successes: list[tuple[str, Logon]] = field(default_factory=list)
+    successes: list[Attempt] = field(default_factory=list)
+    strangers: set[str] = field(default_factory=set)  # accounts that logged on from its source but were never tried
     told: tuple[str, int] | None = None
 
     def fail(self, failure: Attempt, is_burst: bool) -> None:
@@ -66,11 +67,24 @@ class Attack(Trail):
         self.name(self.compromised, success.account)
         if success.logon.source != "-":  # it is named first, however many others there are
             self.sources[success.logon.source] = self.count
-        self.successes += [(success.file, success.logon)] * (len(self.successes) < _SHOWN_SUCCESSES)
+        self.successes += [success] * (len(self.successes) < _SHOWN_SUCCESSES)
+
+    def meet(self, account: str) -> None:
+        """If several strangers log on at the first try, the source is an office, and none of them was guessed."""
+        if self.is_shared or self.is_spray or self.accounts.get(account):
+            return
+        self.strangers.add(account)
+        if len(self.strangers) == _OFFICE_ACCOUNTS:
+            self.is_shared = True
+            for stranger in self.strangers:
+                self.accounts.pop(stranger, None)
+                self.compromised.pop(stranger, None)
+            self.successes = [each for each in self.successes if each.account in self.compromised]
 
     @property
     def is_spray(self) -> bool:
-        return len(self.accounts) >= _SPRAYED_ACCOUNTS and 2 * max(self.accounts.values()) <= self.count
+        tried = list(filter(None, self.accounts.values()))
+        return len(tried) >= _SPRAYED_ACCOUNTS and 2 * max(tried) <= self.count
 
     def expects_a_new_source(self, time: float, window: int) -> bool:
         """Each source tries once or twice, and the next is due."""
@@ -98,7 +112,7 @@ class Attack(Trail):
         summary += f" as {listed(accounts)}" * bool(accounts) + f" at {listed(targets)}" * bool(targets)
         summary += f", then logged on as {listed(compromised) or 'an unnamed account'}" * bool(self.successes)
         kind = "spray" if self.is_spray else "password_guessing"
-        incident = self.frozen("logons", kind, self.severity, summary, described, self.successes)
+        incident = self.frozen("logons", kind, self.severity, summary, described, (each[:2] for each in self.successes))
         return replace(incident, accounts=accounts, compromised=compromised)
 
 

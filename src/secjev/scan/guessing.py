@@ -195,6 +195,7 @@ class Guessing:
         if own and pair.streak >= limit:
             return own
         if own and not is_known and own.count >= limit and logon.source != "-":
+            own.meet(success.account)
             if logon.method == KEY:
                 return own if own.is_spray and not own.has_passwords else None
             if pair.streak or not own.is_shared or (own.is_spray and time - own.last <= self._near):

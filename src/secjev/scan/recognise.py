@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
 from secjev.files import PAUSE, Lines
 from secjev.packs.reading.json_stream import HEAD_LINES
-from secjev.packs.reading.tally import Tally
+from secjev.packs.reading.tally import Tally, Unparsable
 from secjev.packs.reading.times import Calendar
 from secjev.protocol.errors import DataError
 from secjev.scan.scanners import RECOGNISED, Scanner, scanner_of
@@ -32,6 +31,7 @@ class _Replay:
     def __init__(self, lines: Lines) -> None:
         self._lines, self._seen = lines, list[tuple[int, str]]()
         self.failure: DataError | None = None
+        self.syntax: Unparsable | None = None
 
     def lines(self, goes_on: Callable[[bool], bool]) -> Lines:
         """`goes_on` is told whether the file has paused."""
@@ -76,23 +76,36 @@ def recognise(path: Path, lines: Lines, settings: Settings, calendar: Calendar) 
             doubtful.append(scanner)
     if doubtful:
         return type(doubtful[0]), replay.whole()
-    raise replay.failure or DataError(
-        f"{path} is not in a known format. `secjev packs NAME` lists a pack's formats, and with `--pack NAME` its "
-        "reader says more"
+    raise (
+        replay.failure
+        or replay.syntax
+        or DataError(
+            f"{path} is not in a known format. `secjev packs NAME` lists a pack's formats, and with `--pack NAME` its "
+            "reader says more"
+        )
     )
 
 
 def _tried(scanner: Scanner, path: Path, replay: _Replay, calendar: Calendar) -> tuple[Tally, bool]:
     """What the scanner makes of the first records, and whether it came to the end without a record or an error."""
-    tally = Tally(lambda _: None, calendar=replace(calendar, assumed={}))
+
+    def give_up(message: str) -> None:
+        if tally.damaged > HEAD_LINES:  # one line can hold any number of records
+            raise DataError(message)
+
+    tally = Tally(give_up, calendar=replace(calendar, assumed={}))
 
     def goes_on(paused: bool) -> bool:
         unsure = tally.damaged + tally.skipped
         decided = tally.used or tally.complete or (tally.skipped and not tally.vague)
         return not (decided or unsure >= HEAD_LINES or (paused and unsure))
 
-    with suppress(DataError):
+    try:
         return tally, next(scanner.read(path, tally, replay.lines(goes_on)), None) is None
+    except Unparsable as error:
+        replay.syntax = replay.syntax or error
+    except DataError:
+        pass
     return tally, False
 
 

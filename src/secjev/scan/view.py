@@ -15,7 +15,6 @@ MOST_INCIDENTS = 40
 
 _STYLES = {ALERT: "bold red", REVIEW: "bold yellow", OK: "green"}
 _STYLES |= {CRITICAL: "bold white on red", HIGH: "bold red", MEDIUM: "bold yellow", LOW: "cyan"}
-_EVIDENCE = 3
 _INDENT = len(CRITICAL) + 1
 _console = cache(Console)
 
@@ -38,7 +37,8 @@ def print_incidents(incidents: Iterable[Incident], more: int = 0) -> None:
         severity = f"{incident.severity.upper():{_INDENT - 1}}", _STYLES[incident.severity]
         console.print(_text(severity, (incident.kind.replace("_", " "), "bold"), (incident.period, "dim")))
         lines = [_text((incident.summary, "bold"))]
-        lines += [_text((text, ""), (f"{file}:{line}", "dim")) for file, line, text in incident.evidence[:_EVIDENCE]]
+        ends = dict.fromkeys((incident.evidence[0], incident.evidence[-1]))
+        lines += [_text((text, ""), (f"{file}:{line}", "dim")) for file, line, text in ends]
         console.print(Padding(Text("\n").join(lines), (0, 0, 0, _INDENT), expand=False))
     if more > 0:
         console.print(f"And {counted(more, 'lesser incident')}: --report FILE.html or --incidents --json shows them.")

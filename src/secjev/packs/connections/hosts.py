@@ -165,7 +165,7 @@ class HostHistory:
         if connection.protocol == "icmp" or not (is_public(connection.destination) or is_public(connection.source)):
             return _NOTHING
         beat = target.beat = target.beat or Beat()
-        beat.add(time, sent)
+        beat.add(time, sent + (connection.bytes_received or connection.ip_bytes_received or 0))
         target.expires = time + DAY
         if connection.port not in _WEB and connection.port not in _POLLED:
             return HostContext(beat.strength, "regular", beat.seconds, beat.since, beats=beat.strength + 2)

@@ -69,7 +69,7 @@ def _suricata(tally: Tally, alerts: bool, line: int, kind: Any, *cells: Any) -> 
     time, signature, priority, *flow = cells
     if (kind := _lower(str(kind))) not in ("stats", "engine") and (flow[2] is None and signature is None):
         raise Foreign(f"{str(kind)[:40]!r} is not one of Suricata's events")
-    if kind == "alert" and alerts:
+    if alerts and (kind == "alert" or (signature and kind not in ("flow", "drop"))):
         places = name(flow[2]), name(flow[3]), name(signature)
         return Alert(line, tally.calendar.seconds(time), *places, count(priority) or 3)
     return _flow(tally.calendar, line, *flow) if kind == "flow" else None

@@ -192,7 +192,7 @@ PAM_FAILURE = Rule(
     "hint",
     "pam (pam_ authentication 1 2 3 4 5 6 7 8 9",
     r"(?:pam_\w+(?:\(\S+\))?: ++|\(pam_\w+\) |(?:pam )?(?P<attempts>\d+) more )?authentication failures?; "
-    r".*? rhost=(?P<source>\S*+)(?: ++user=(?P<account>.*)|\s*+$)",
+    r".*? rhost=(?P<source>\S*+)(?: ++user=(?P<account>.*)|\s*+(?:\[preauth\]|)$)",
 )
 # Any program can write these.
 ANY = (

@@ -56,6 +56,7 @@ _LABELLED = [
     )
     for labels in _LABELS
 ]
+_TOO_DEEP = "System.Diagnostics.Eventing.Reader.EventProperty"  # what ConvertTo-Json writes by default for a value
 _LOCAL_ADDRESSES = frozenset({"-", "127.0.0.1", "::1"})
 _NO_SUCH_ACCOUNT = frozenset({0xC0000064, 0x6})
 _ASKS_FOR_PASSWORD = 0x19  # Kerberos' usual first answer
@@ -74,6 +75,7 @@ TEXT_BLOCKS = (
 
 def _from_text(said: str) -> _Data:
     """The last of each label: the first account in an event's text is the one that asked."""
+    said = said.replace("\xa0", " ")
     return _Data(*((pattern.findall(said) or [None])[-1] for pattern in _LABELLED))
 
 
@@ -92,7 +94,7 @@ def _windows(tally: Tally, line: int, event: Any, time: Any, computer: Any, *cel
     try:
         number = required(count(event), "the event id")
     except ValueError as error:  # other logs' events have ids too
-        if said is None:
+        if said is None or _from_text(str(said)).account is not None:
             raise Foreign(error) from None
         return shipped(tally, False, line, said, time, computer, None, None)
     tally.complete = True
@@ -104,7 +106,8 @@ def _windows(tally: Tally, line: int, event: Any, time: Any, computer: Any, *cel
         return None
     data = _Data(*fields)
     if data.account is None and (said or properties or not any(data)):
-        data = _from_properties(properties, kind.places) if type(properties) is list else _from_text(str(said or ""))
+        has_values = type(properties) is list and properties and properties[0] != _TOO_DEEP
+        data = _from_properties(properties, kind.places) if has_values else _from_text(str(said or ""))
         if data.account is None:
             raise ValueError(f"event {number} names no account in English or German: save the log as .evtx or XML")
     return _logon(line, tally.calendar.seconds(time), name(computer).lower(), kind, data)

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.parsers import expat
 
 from secjev.files import Lines
-from secjev.protocol.errors import DataError
+from secjev.packs.reading.tally import Unparsable
 
 
 def xml_events(path: Path, lines: Lines) -> Iterator[tuple[int, dict[str, str]]]:
@@ -46,4 +46,4 @@ def xml_events(path: Path, lines: Lines) -> Iterator[tuple[int, dict[str, str]]]
         parser.Parse("</file>", True)
     except (expat.ExpatError, UnicodeError) as error:
         cause = str(error).partition(":")[0]
-        raise DataError(f"{path}, line {number}: not valid XML ({cause}), so the rest can't be read") from None
+        raise Unparsable(f"{path}, line {number}: not valid XML ({cause}), so the rest can't be read") from None

@@ -3,13 +3,13 @@
 import io
 import time
 from calendar import timegm
-from itertools import count
 from pathlib import Path
 
 from secjev.files import Lines, as_text, open_input, zip_around, zip_members
 from secjev.protocol.errors import DataError
 
 _EVTX = b"ElfFile\0"
+_CHUNK_COUNT_AT, _HEADER_BYTES, _CHUNK_BYTES = 42, 4_096, 65_536
 _CAPTURE = "a packet capture (pcap): convert it with `zeek -r FILE`, and scan the conn.log that this writes"
 _COMPRESSED = "compressed with {}: end its name in {}, or pipe it in decompressed"
 # Each format's mark, where it stands, and what to do.
@@ -55,11 +55,16 @@ def refuse_binary(path: Path, start: bytes) -> None:
 def _events(path: Path, file: io.BufferedReader) -> Lines:
     from evtx import PyEvtxParser
 
-    number = 0
+    number, source = 0, file if file.seekable() else io.BytesIO(file.read())
+    size = source.seek(0, io.SEEK_END)
+    source.seek(_CHUNK_COUNT_AT)
+    is_cut = size < _HEADER_BYTES + _CHUNK_BYTES * int.from_bytes(source.read(2), "little")
+    source.seek(0)
     try:
-        parser = PyEvtxParser(file if file.seekable() else io.BytesIO(file.read()), number_of_threads=1, indent=False)
-        for number, record in zip(count(1), parser.records_json()):
+        for number, record in enumerate(PyEvtxParser(source, number_of_threads=1, indent=False).records_json(), 1):
             yield number, record["data"] + "\n"  # type: ignore[index]
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]
         raise DataError(f"{path}, record {number + 1}: damaged ({cause}), so the rest can't be read") from None
+    if is_cut:  # of which the library says nothing
+        raise DataError(f"{path} is cut off after {number:,} records")

@@ -52,6 +52,7 @@ _LAYOUTS = (
     ),
 )
 _LEVEL = re.compile(_LEVELS, re.IGNORECASE)
+_COLOUR = re.compile(r"\x1b\[[\d;:]*+[mK]")
 _REMARKS = ("-- ", "Hint: ", " ", "\t")  # journalctl's own, and the further lines of a message
 
 JOURNAL_BLOCKS = (
@@ -60,7 +61,13 @@ JOURNAL_BLOCKS = (
 )
 
 
+def _plain(line: str) -> str:
+    """Without what a terminal or a web page adds to a copy."""
+    return _COLOUR.sub("", line).replace("\xa0", " ")
+
+
 def _enveloped(line: str) -> re.Match[str] | None:
+    line = _plain(line)
     return _COMMON.match(line) or _LAYOUTS[0].match(line) or _LAYOUTS[1].match(line)
 
 
@@ -75,7 +82,7 @@ def _is_level(word: str | None) -> bool:
 
 
 def text_of(line: str) -> str:
-    return found["text"] if (found := _enveloped(line)) else line.strip()
+    return found["text"] if (found := _enveloped(line)) else _plain(line).strip()
 
 
 def _seconds(stamp: str, tally: Tally) -> float:
@@ -93,14 +100,15 @@ def text_messages(path: Path, head: Sequence[tuple[int, str]], rest: Lines, tall
         for lines in (head, rest):
             for number, line in lines:
                 if line.strip() or line == PAUSE:
-                    yield Message(number, UNTIMED + number, "", "", "", line.strip()) if line else None
+                    yield Message(number, UNTIMED + number, "", "", "", _plain(line).strip()) if line else None
         return
     tally.titles(path, head[:first])
     common, new = _COMMON.match, partial(tuple.__new__, Message)
     last_stamp, minute, time, start = "", None, 0.0, 0.0
     for lines in (head[first:], rest):
         for number, line in lines:
-            if not (found := common(line) or _uncommon(path, number, line, tally)):
+            found = common(line) if line.isascii() and "\x1b" not in line else None
+            if not (found := found or _uncommon(path, number, line, tally)):
                 if line == PAUSE:
                     yield None
                 continue
@@ -136,7 +144,7 @@ def shipped(tally: Tally, own_time: bool, line: int, said: Any, time: Any, *orig
         said = bytes(said).decode(errors="replace")
     if said is None:
         return None
-    said, seconds = str(said).strip(), tally.calendar.seconds(required(time, "the time"))
+    said, seconds = _plain(str(said)).strip(), tally.calendar.seconds(required(time, "the time"))
     host, program, pid = (text(cell) or "" for cell in origin)
     if found := _enveloped(said):
         stamp, *inner, said = found.groups("")
@@ -157,7 +165,7 @@ def shipped_formats(tally: Tally) -> list[Format[Any]]:
     journal = fields("MESSAGE", "*__REALTIME_TIMESTAMP", "_HOSTNAME", "SYSLOG_IDENTIFIER _COMM", "SYSLOG_PID _PID")
     wazuh = fields("full_log", "*timestamp", "*agent.name", "predecoder.program_name", "predecoder.pid")
     others = fields(
-        "*event.original _raw message log msg SyslogMessage textPayload line",
+        "*event.original _raw full_log message log msg SyslogMessage textPayload line",
         "*@timestamp timestamp time _time EventTime TimeGenerated date ts",
         "host.hostname host.name hostname Computer host container.name container_name",
         "process.name SYSLOG_IDENTIFIER appname ident program ProcessName",

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -17,7 +17,7 @@ Rows = Iterator[tuple[int, Maker, list[Any]]]
 
 _NOT_IN_NAMES = re.compile(r"[^a-z0-9.]")
 _UNIT = re.compile(r"\[[^[]*\]\s*$")  # as in `TimeGenerated [UTC]`
-_LONGEST_NAME = 200
+_LONGEST_NAME, _MOST_FIELDS = 200, 5_000  # of any log's records
 
 
 class Foreign(ValueError):
@@ -52,24 +52,29 @@ def _endings(name: str) -> tuple[str, ...]:
 @lru_cache(maxsize=1)
 def _by_ending(names: tuple[str, ...]) -> dict[str, int]:
     by_ending: dict[str, int] = {}
-    for index in sorted(range(len(names)), key=lambda index: names[index].count(".")):
+    for index in sorted(
+        range(len(names) if len(names) <= _MOST_FIELDS else 0), key=lambda index: names[index].count(".")
+    ):
         for ending in _endings(names[index][-_LONGEST_NAME:]):
             by_ending.setdefault(ending, index)
     return by_ending
 
 
-def _columns(candidate: Format[Any], names: Sequence[str]) -> dict[str, int]:
-    """The index in `names` of each of the format's fields, by its spellings; -1 for an absent one."""
-    by_ending, columns = _by_ending(tuple(names)), {}
-    for spellings in candidate.fields.values():
-        keys = (_endings(spelling)[0] for spelling in spellings.split())
-        columns[spellings] = next((by_ending[key] for key in keys if key in by_ending), -1)
-    return columns
+@cache
+def _keys(spellings: str) -> tuple[str, ...]:
+    return tuple(_endings(spelling)[0] for spelling in spellings.split())
+
+
+def _columns(candidate: Format[Any], names: Sequence[str]) -> Iterator[int]:
+    """The index in `names` of each of the format's fields; -1 for an absent one."""
+    by_ending = _by_ending(tuple(names))
+    return (next((by_ending[k] for k in _keys(each) if k in by_ending), -1) for each in candidate.fields.values())
 
 
 def missing_fields(candidate: Format[Any], names: Sequence[str]) -> list[str]:
     """The format's identifying fields that are not among `names`."""
-    return [s[1:].split()[0] for s, index in _columns(candidate, names).items() if s.startswith("*") and index < 0]
+    present = _by_ending(tuple(names)).keys()
+    return [s[1:].split()[0] for s in candidate.fields.values() if s[0] == "*" and present.isdisjoint(_keys(s))]
 
 
 def format_of(formats: Sequence[Format[Any]], names: Sequence[str]) -> Format[Any] | None:
@@ -80,7 +85,7 @@ def format_of(formats: Sequence[Format[Any]], names: Sequence[str]) -> Format[An
 def maker_for(formats: Sequence[Format[Any]], names: Sequence[str]) -> Maker | None:
     """A function from a row's values to its record."""
     found = format_of(formats, names)
-    return _bind(found.make, itemgetter(*_columns(found, names).values())) if found else None
+    return _bind(found.make, itemgetter(*_columns(found, names))) if found else None
 
 
 def _bind(make: Callable[..., Any], pick: Callable[[list[Any]], Any]) -> Maker:

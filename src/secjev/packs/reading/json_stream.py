@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from secjev.files import PAUSE, Lines
-from secjev.packs.reading.tally import Tally
-from secjev.protocol.errors import DataError
+from secjev.packs.reading.tally import Tally, Unparsable
 from secjev.protocol.values import without_repeats
 
 HEAD_LINES = 30  # a file's format must show within this many non-empty lines
@@ -94,7 +93,7 @@ def _documents(path: Path, number: int, lines: Lines) -> Iterator[tuple[int, Any
                     break
                 place = f"{path}, line {number + buffer.count(chr(10), position, at)}"
                 cause = getattr(error, "msg", error)
-                raise DataError(f"{place}: not valid JSON ({cause}), so the rest can't be read") from None
+                raise Unparsable(f"{place}: not valid JSON ({cause}), so the rest can't be read") from None
             yield first_line, value
             number, position = first_line + buffer.count("\n", start, end), end
         if not chunk:

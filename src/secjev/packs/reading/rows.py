@@ -46,7 +46,7 @@ def read_objects(
         names = _dotted_names(shape)
         if maker := maker_for(formats, names):
             return maker, []
-        nearest = min(formats, key=lambda kind: len(missing_fields(kind, names)))
+        nearest = min(formats, key=lambda kind: len(missing_fields(kind, names)) / len(missing_fields(kind, [])))
 
         def refuse(line: int, values: list[Any]) -> None:
             raise Foreign(f"not a record of {nearest.name} (no {', '.join(missing_fields(nearest, names))})")

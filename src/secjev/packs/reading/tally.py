@@ -15,6 +15,10 @@ _NO_TITLE = re.compile(
 )
 
 
+class Unparsable(DataError):
+    """Broken JSON or XML, after which nothing can be read."""
+
+
 def _stop(message: str) -> None:
     raise DataError(message)
 

@@ -25,7 +25,7 @@ _ABOUT_LOGONS = re.compile(r"(?<![\w/=.-])(?:log[ -]?in|logon|logged in|password
 _FIREWALL = re.compile(r"src(?:ip)?=|\b(?:block(?:ed)?|drop(?:ped)?|den(?:y|ied)|reject(?:ed)?|pass|permitted)\b")
 _PROTOCOL = re.compile(r"\b(?:tcp|udp|icmp|proto)")
 _ADDRESS = re.compile(r"(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)|[\da-f]{1,4}(?::[\da-f]{0,4}){2,7}(?![\w.]))")
-_QUOTED = 240
+_QUOTED, _SEARCHED = 240, 2_000
 
 
 class Unrecognised(NamedTuple):
@@ -38,7 +38,7 @@ class Unrecognised(NamedTuple):
 
 
 def unrecognised(message: Message) -> Unrecognised | None:
-    text = message.text.lower()
+    text = message.text[:_SEARCHED].lower()
     if not _SUBJECT.search(text):
         return None
     addresses = [found for found in _ADDRESS.findall(text) if packed(found)]
