@@ -10,6 +10,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import median
 
@@ -32,6 +34,15 @@ def banned(peer: list[str], path: Path) -> set[str]:
     return {source for source, pairs in spans if any(last - first <= FIND_SECONDS for first, last in pairs)}
 
 
+def repeated(lines: list[str]) -> Iterator[str]:
+    """Each copy starts after the one before."""
+    times = [datetime.strptime(f"2001 {line[:15]}", "%Y %b %d %H:%M:%S") for line in lines]
+    span = timedelta(days=(times[-1] - times[0]).days + 1)
+    for copy in range(LINES // len(lines)):
+        for moment, line in zip(times, lines, strict=True):
+            yield f"{moment + copy * span:%b %d %H:%M:%S}{line[15:]}\n"
+
+
 def seconds(*command: str | Path) -> float:
     start = time.perf_counter()
     output(*command)
@@ -45,8 +56,7 @@ def main(data: Path, peer: list[str], path: Path) -> None:
         path.write_text("".join(f"{line}\n" for line in lines))
         bans, incidents = banned(peer, path), list(map(json.loads, output(*SCAN, "--incidents", path)))
         missed = bans - {address for incident in incidents for address in incident["sources"]}
-        copies = range(LINES // len(lines))
-        path.write_text("".join(f"{line[:16]}{copy}.{line[16:]}\n" for copy in copies for line in lines))
+        path.write_text("".join(repeated(lines)))
         ratio = median(seconds(*peer, path, "sshd") / seconds(*SCAN, path) for _ in range(3))
         print(
             f"| `{source.stem}` | {len(bans)} | {sorted(missed) or 0} | {len(incidents)} | {ratio:.1f}x |", flush=True

@@ -118,8 +118,8 @@ class Guessing:
             attack.fail(failure, is_burst)
             return self._told(attack)
         day, near = source.note(failure, self._near, limit)
-        is_slow = sum(each.logon.attempts for each in day) >= _SLOW * limit
-        if is_burst or is_slow or sum(each.logon.attempts * each.logon.weight for each in near) >= limit:
+        is_slow = len(day) > len(near) and _weight(day) >= _SLOW * limit
+        if is_burst or is_slow or _weight(near) >= limit:
             return self._begin(source, failure, is_burst, is_slow)
         return self._distributed(failure) if logon.source != "-" else None
 
@@ -223,6 +223,14 @@ class Guessing:
         if neighbour and success.account in neighbour.accounts and neighbour.count >= self._thresholds.failures:
             return neighbour
         return self._open(network, time)
+
+
+def _weight(failures: list[Attempt]) -> int:
+    """Nobody slips from an account that doesn't exist to yet another, so that weighs two more."""
+    attempts = weight = 0
+    for _, logon, _, _ in failures:
+        attempts, weight = attempts + logon.attempts, weight + logon.attempts * logon.weight
+    return weight + 2 * (weight > attempts and any(each.account != failures[0].account for each in failures))
 
 
 def _is_echo(logon: Logon, pair: _Pair) -> bool:

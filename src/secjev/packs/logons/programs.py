@@ -83,11 +83,12 @@ SSHD = Program(
         Rule(
             "noise",
             "received disconnect connection input_userauth_request: postponed partial starting timeout debug drop "
-            "ssh_dispatch error: fatal: user accepted authentication",
+            "ssh_dispatch error: fatal: user accepted authentication reverse address bad unable",
             r"(?:error: |fatal: |)(?:received disconnect from|disconnected from|connection (?:closed|reset) by|"
             r"connection from \S+ port \d+ on|input_userauth_request:|(?:postponed|partial) \S+ for|starting session:|"
             r"timeout before authentication|debug\d:|drop connection #|ssh_dispatch_run_fatal:|accepted (?:key|cert)|"
-            r"user \S+ not allowed because|authentication refused: bad ownership)",
+            r"user \S+ not allowed because|authentication refused: bad ownership|reverse mapping checking|"
+            r"address \S+ maps to|bad protocol version|unable to negotiate with)",
         ),
     ),
     forks=True,

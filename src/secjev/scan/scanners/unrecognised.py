@@ -20,7 +20,7 @@ _FAILURE = re.compile(
 )
 _SUBJECT = re.compile(rf"{_LOGON}|user|account|src=|\b(?:block|drop|den[yi]|reject|pass\b|accept|allow|permit)")
 _OUTCOME = re.compile(rf"{_BAD}|succe|accept|no such|not found|locked|error|unauthori[sz]ed")
-_ABOUT_ACCOUNTS = re.compile(rf"{_LOGON}|\buser|account")
+_ABOUT_ACCOUNTS = re.compile(rf"{_LOGON}|(?<![\w./-])(?:user|account)")
 _ABOUT_LOGONS = re.compile(r"(?<![\w/=.-])(?:log[ -]?in|logon|logged in|password|authenticat\w+|auth)(?![\w/.=-])")
 _FIREWALL = re.compile(r"src(?:ip)?=|\b(?:block(?:ed)?|drop(?:ped)?|den(?:y|ied)|reject(?:ed)?|pass|permitted)\b")
 _PROTOCOL = re.compile(r"\b(?:tcp|udp|icmp|proto)")
