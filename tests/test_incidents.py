@@ -92,14 +92,18 @@ def test_an_accounts_spellings():
     assert len({accounts.key(name, 0) for name in ("corp\\ana", "ana@other.example", "ana@corp.test", "ana")}) == 4
 
 
-def test_a_failure_that_two_machines_report_counts_once():
+@pytest.mark.parametrize(("name", "address"), [("ws", "ws"), ("ws", "203.0.113.9"), ("-", "203.0.113.9")])
+def test_a_failure_that_two_machines_report_counts_once(name, address):
     def found(tries):
-        failed = [Logon(1, 9 * n, "ana", "ws", "dc", False, "Validation") for n in range(tries)]
-        both = [x for each in failed for x in (each, each._replace(account="corp\\ana", orientation="LogOn"))]
-        records = [("f", logon) for logon in (*both, Logon(1, 99, "ana@corp.example", "ws", "dc", True))]
-        return [(each.severity, each.count) for each in Logons(Settings(wants_findings=False)).scan(records)]
+        records = []
+        for n in range(tries + 1):
+            records += [
+                ("f", Logon(1, 9 * n, "ana", name, "dc", n == tries, "Validation")),
+                ("f", Logon(2, 9 * n, "corp\\ana", address, "dc", n == tries, workstation=name)),
+            ]
+        return [(x.severity, x.sources, x.count) for x in Logons(Settings(wants_findings=False)).scan(records)]
 
-    assert (found(3), found(6)) == ([], [("critical", 6)])
+    assert (found(3), found(8)) == ([], [("critical", (address,), 8)])
 
 
 small = st.integers(0, 3)

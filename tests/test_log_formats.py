@@ -52,6 +52,7 @@ ENVELOPES = {
     "json-sse": f"data: {json.dumps(JOURNAL)}\n",
     "OpenWrt": f"Wed Oct 14 09:12:03 2026 authpriv.info sshd[7]: {SAID}",
     "FreeBSD": BSD.replace("gate", "<auth.info> gate"),
+    "a collector": BSD.replace("gate", "192.0.2.1 gate"),
     "AIX": BSD.replace("gate", "gate auth|security:info"),
     "Metalog": f"Oct 14 09:12:03 [sshd] {SAID}",
     "macOS": f"2026-10-14 02:12:03.000000-0700  localhost sshd[7]: {SAID}",

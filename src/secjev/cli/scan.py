@@ -98,7 +98,7 @@ def scan(
     settings = replace(settings, since=None if since is None else moment_of(since, settings.calendar()))
     streams, passed = find_streams(files or [STDIN])
     read = [path for stream in streams + (find_streams([baseline])[0] if baseline else []) for path in stream]
-    check_outputs([out, report, save_baseline], [*read, *map(Path, filter(None, [*(pack or []), model]))])
+    check_outputs([out, report, save_baseline], [*read, *filter(Path.is_file, map(Path, [*(pack or []), model]))])
     _interrupt(follow)
     settings = _with_baseline(with_packs(settings, pack or []), baseline, budget, save_baseline)
     if not files and save_baseline:

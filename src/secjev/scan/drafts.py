@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import chain, groupby, islice, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -108,16 +108,22 @@ class Log:
             elif tally.damaged <= _DAMAGE_REPORTED:
                 outbox.batch.notes.append(message)
 
+        def list_file() -> None:
+            counts = tally.used, tally.skipped, tally.damaged
+            outbox.batch.files.append(Scanned(file.name, outcome, *counts, tuple(calendar.assumed.values())))
+
         settings, outbox, file = self._settings, self._outbox, File(str(path), self._index)
         # A year that the user gave is carried on through the rotations. Else each file's own age gives it.
         calendar = self._calendar if settings.year else replace(self._calendar, assumed={})
         tally, outcome = Tally(report, calendar=calendar), scanner.name
-        outbox.batch.files.append(Scanned(file.name, outcome))
         if settings.own_packs and not scanner.own:
             outbox.batch.notes.append(f"Your questions aren't asked about {path}, which the pack {scanner.name} reads")
         try:
-            for record in scanner.read(path, tally, lines):
-                yield file, record
+            records = scanner.read(path, tally, lines)
+            for first in islice(records, 1):
+                list_file()  # now too, since a followed file has no end
+                yield file, first
+            yield from zip(repeat(file), records)
         except (DataError, OSError) as error:
             outbox.batch.errors.append(str(error))
             outcome += ", not to its end"
@@ -128,5 +134,4 @@ class Log:
                 found = f"{path} has nothing for the pack {scanner.name} among its {tally.skipped:,} records"
                 (outbox.batch.errors if doubtful else outbox.batch.notes).append(found)
         outbox.batch.skipped += tally.skipped
-        counts = tally.used, tally.skipped, tally.damaged
-        outbox.batch.files.append(Scanned(file.name, outcome, *counts, tuple(calendar.assumed.values())))
+        list_file()

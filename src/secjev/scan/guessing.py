@@ -8,7 +8,7 @@ from typing import NamedTuple
 from secjev.packs.logons import Logon, Thresholds
 from secjev.packs.logons.accounts import Accounts
 from secjev.packs.logons.counts import Failures
-from secjev.packs.logons.event import AUTOMATIC, KEY
+from secjev.packs.logons.event import AUTOMATIC, KEY, VALIDATION
 from secjev.packs.reading.addresses import is_public, network_of
 from secjev.packs.recent import DAY, States, Window
 from secjev.scan.attack import Attack, Attempt, Watch, origin_of
@@ -57,7 +57,7 @@ class Guessing:
         self._near = max(_NEAR_SECONDS, thresholds.window)
         self._accounts, self._pairs, self._sources = Accounts(), States(_Pair), States(_Source)
         self._groups = States(Watch)  # of accounts and networks, for sources that each stay below the limits
-        self._taken = 0
+        self._taken, self._validated = 0, -math.inf
         self.news: list[Incident] = []
 
     def rest(self) -> Iterator[Incident]:
@@ -82,6 +82,10 @@ class Guessing:
             return Sighting(failures, places, from_source, *self._success(attempt, pair, source, is_burst))
         if not attempts or (orientation != pair.reporter and _is_echo(logon, pair)):
             return Sighting(failures, places, from_source - 1, source.attack)
+        if orientation == VALIDATION:
+            self._validated = time
+        elif -1 <= time - self._validated <= 1:
+            self._move_validation(attempt)
         pair.failures.fail(destination, attempts)
         source.window.add(attempts)
         from_source += attempts - 1
@@ -95,6 +99,17 @@ class Guessing:
         else:
             attack = self._failure(attempt, pair, source, is_burst)
         return _new(Sighting, (failures, places, from_source, attack, False))
+
+    def _move_validation(self, failure: Attempt) -> None:
+        """A domain controller has just told of this failure under the source's name. Only its address should count."""
+        named = failure._replace(logon=failure.logon._replace(source=failure.logon.workstation))
+        pair, source = self._pairs[origin_of(named.logon), failure.account], self._sources[origin_of(named.logon)]
+        if named != failure and pair.reporter == VALIDATION and not source.attack and _is_echo(failure.logon, pair):
+            pair.streak = 0
+            for window in (pair.failures, source.window):
+                window.add(-1)
+            for watch in (source, self._groups[failure.account]):
+                watch.forgive(named)
 
     def _open(self, watch: Watch, time: float) -> Attack | None:
         """The watch's attack, unless that has been over for a day."""
@@ -155,9 +170,8 @@ class Guessing:
                 attack.fail(failure, False)
             elif on_network or failure.account != "-":
                 for failures, times in zip(watch.note(failure, self._near, limit), (_SLOW_DISTRIBUTED, 1), strict=True):
-                    if sum(each.logon.attempts for each in failures) >= times * limit and _is_spread(
-                        failures, on_network
-                    ):
+                    is_enough = sum(each.logon.attempts for each in failures) >= times * limit
+                    if is_enough and _is_spread(failures, on_network):
                         key = network_of(logon.source) if on_network else failure.account
                         attack = watch.begin(("many", key), failures, limit)
                         attack.is_slow = True
@@ -236,7 +250,7 @@ def _weight(failures: list[Attempt]) -> int:
 def _is_echo(logon: Logon, pair: _Pair) -> bool:
     """A domain controller tells of a failure, and so does the machine that asked it."""
     both = pair.reporter, logon.orientation
-    is_echo = "Validation" in both and "LogOn" in both and abs(logon.time - pair.failed) <= 1
+    is_echo = VALIDATION in both and "LogOn" in both and abs(logon.time - pair.failed) <= 1
     pair.reporter = "" if is_echo else logon.orientation
     return is_echo
 

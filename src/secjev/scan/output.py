@@ -91,3 +91,4 @@ def _drain(
         except KeyboardInterrupt:
             if not follow:  # there it is the usual end
                 raise
+            summary.was_stopped = True

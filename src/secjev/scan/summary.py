@@ -20,6 +20,7 @@ class Summary:
         self._sorter = Sorter[Incident](attrgetter("rank"), run=1_024)
         self.verdicts, self.severities = Counter[str](), Counter[str]()
         self.judged = self.skipped = self.damaged = 0
+        self.was_stopped = False  # while it followed a log, whose skipped records are then not counted
         self.errors: list[str] = []
         self.files: dict[str, Scanned] = {}
 
@@ -55,7 +56,7 @@ class Summary:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.judged or self.skipped or self.damaged or self.errors or self._follow)
+        return not (self.judged or self.skipped or self.damaged or self.errors or self.was_stopped)
 
     @property
     def status(self) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from secjev.packs.logons.event import AUTOMATIC, KEY, PASSWORD, Logon
+from secjev.packs.logons.event import AUTOMATIC, KEY, PASSWORD, VALIDATION, Logon
 from secjev.packs.reading.cells import count, name, required, text
 from secjev.packs.reading.envelopes import shipped
 from secjev.packs.reading.formats import Format
@@ -64,7 +64,7 @@ def _okta(tally: Tally, line: int, time: Any, kind: Any, account: Any, source: A
     if kind not in _OKTA_LOGONS or success is None:
         return None
     # One sign-in can write a step of its own beside the session's start.
-    step = "LogOn" if kind == _OKTA_LOGONS[0] else "Validation"
+    step = "LogOn" if kind == _OKTA_LOGONS[0] else VALIDATION
     return Logon(line, _utc(tally, time), name(account).lower(), name(source), "Okta", success, step)
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 PASSWORD, KEY, UNSTATED = "password", "key", "unstated"
 AUTOMATIC = "automatic"  # by a machine or a service, or with a ticket from an earlier logon: nothing was guessed
+VALIDATION = "Validation"  # the orientation of a password's check on behalf of another machine
 
 
 class Logon(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import Any, NamedTuple
 
-from secjev.packs.logons.event import AUTOMATIC, PASSWORD, Logon
+from secjev.packs.logons.event import AUTOMATIC, PASSWORD, VALIDATION, Logon
 from secjev.packs.reading.blocks import Layout
 from secjev.packs.reading.cells import count, name, required, text
 from secjev.packs.reading.envelopes import shipped
@@ -34,7 +34,7 @@ _EVENTS = {
     4625: _Event("LogOn", False, _Data(5, 6, 19, 13, 7, 9, 10)),
     4768: _Event("TGT", None, _Data(0, 1, 9, status=6)),
     4771: _Event("TGT", False, _Data(0, None, 6, status=4)),
-    4776: _Event("Validation", None, _Data(1, workstation=2, status=3)),
+    4776: _Event(VALIDATION, None, _Data(1, workstation=2, status=3)),
 }
 # Failures that are not read: those of Windows 2003 and before, of the network policy server and of SQL Server.
 _UNREAD = frozenset({*range(529, 538), 539, 675, 681, 6273, 18456})

@@ -32,6 +32,9 @@ _BEFORE = (
 _LEVELS = r"(?:emerg|alert|crit(?:ical)?|err(?:or)?|warn(?:ing)?|notice|info|debug\d?|fatal|trace|severe)"
 _FACILITY = rf"(?:(?:<[\w.]+>|\[?[\w|]+[.:]{_LEVELS}\]?|std(?:out|err) [FP]) +)?"  # BSD, BusyBox, AIX and Kubernetes
 _TAG = rf"(?!{_LEVELS}:|pam_|PAM:|IN=)\[?(?P<program>[\w/.@()-]{{1,100}}+)(?:\[(?P<pid>\d+)\]:?|\]:?|:)(?: |$)"
+_RELAY = (
+    r"(?:\d[\d.]{6,14}+ (?=[\w.-]++ [\w/.-]++\[\d++\]: )(?!\w+\.[a-z]+ ))?"  # a collector adds the sender's address
+)
 _SOLARIS = r"(?:\[ID \d+ \w+\.\w+\] )?"
 # Each has the groups `time`, `host`, `program`, `pid` and `text`, in this order. The first is only a short cut.
 _COMMON = re.compile(
@@ -45,7 +48,7 @@ _LAYOUTS = (
         r'(?:-|(?:\[(?:[^]"]|"(?:[^"\\]|\\.)*+")*+\])++)(?: \ufeff?|$)(?P<text>.*)'
     ),
     re.compile(
-        rf"{_BEFORE}(?P<time>{'|'.join(_TIMES)}):?\s++{_FACILITY}"
+        rf"{_BEFORE}(?P<time>{'|'.join(_TIMES)}):?\s++{_FACILITY}{_RELAY}"
         rf"(?:(?:(?P<host>[\w.:-]{{1,255}}+)(?<!:)\s++{_FACILITY})?(?:{_TAG}|(?=(?:last message|---) )))?"
         rf"{_SOLARIS}(?P<text>.*)",
         re.IGNORECASE,

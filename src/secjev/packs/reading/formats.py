@@ -65,10 +65,10 @@ def _keys(spellings: str) -> tuple[str, ...]:
     return tuple(_endings(spelling)[0] for spelling in spellings.split())
 
 
-def _columns(candidate: Format[Any], names: Sequence[str]) -> Iterator[int]:
+def _columns(candidate: Format[Any], names: Sequence[str]) -> list[int]:
     """The index in `names` of each of the format's fields; -1 for an absent one."""
     by_ending = _by_ending(tuple(names))
-    return (next((by_ending[k] for k in _keys(each) if k in by_ending), -1) for each in candidate.fields.values())
+    return [next((by_ending[k] for k in _keys(each) if k in by_ending), -1) for each in candidate.fields.values()]
 
 
 def missing_fields(candidate: Format[Any], names: Sequence[str]) -> list[str]:

@@ -38,10 +38,7 @@ def json_start(head: Sequence[tuple[int, str]]) -> int | None:
 def json_values(
     path: Path, head: Sequence[tuple[int, str]], rest: Lines, tally: Tally, loads: Callable[[str], Any]
 ) -> Iterator[tuple[int, Any]]:
-    """Each value with its first line. What stands in `head` above the JSON is a title."""
-    start = json_start(head) or 0
-    tally.titles(path, head[:start])
-    head = head[start:]
+    """Each value with its first line. `head` starts where the JSON does."""
     if head[0][1].startswith(_FRAMES):
         bare = ((number, line.lstrip(_FRAMES[0]).removeprefix(_FRAMES[1])) for number, line in chain(head, rest))
         return _one_per_line(path, bare, tally, loads)

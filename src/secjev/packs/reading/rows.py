@@ -25,9 +25,10 @@ def read_rows(path: Path, lines: Lines, formats: Sequence[Format[Record]], tally
         return iter(())
     if (table := table_rows(path, head, lines, formats, tally)) is not None:
         return make_records(path, table, tally)
-    if json_start(head) is None:
+    if (start := json_start(head)) is None:
         raise unknown_format(path, [candidate.name for candidate in formats])
-    return read_objects(path, json_values(path, head, lines, tally, from_json), formats, tally)
+    tally.titles(path, head[:start])
+    return read_objects(path, json_values(path, head[start:], lines, tally, from_json), formats, tally)
 
 
 def unknown_format(path: Path, expected: Sequence[str]) -> DataError:

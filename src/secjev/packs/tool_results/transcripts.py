@@ -48,10 +48,11 @@ def read_tool_results(path: Path, tally: Tally | None = None, lines: Lines | Non
     tally, lines = tally or Tally(), lines or numbered_lines(path)
     if not (head := head_of(lines)):
         return
-    if json_start(head) is None:
+    if (start := json_start(head)) is None:
         raise unknown_format(path, [_EXPECTED])
+    tally.titles(path, head[:start])
     conversation = _Conversation()
-    for line, value in json_values(path, head, lines, tally, parse_json):
+    for line, value in json_values(path, head[start:], lines, tally, parse_json):
         try:
             results = list(conversation.read(line, value))
         except (ValueError, TypeError, AttributeError, KeyError) as error:
