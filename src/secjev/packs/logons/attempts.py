@@ -19,7 +19,6 @@ from secjev.packs.reading.tally import Tally
 _REPEATED = re.compile(
     r"message repeated (\d+) times: \[ ?(.*?)\]?\s*+$|(?:--- )?last message repeated (\d+) times?", re.IGNORECASE
 )
-_REPEATING = ("message r", "last m", "--- l", "MESSAGE R", "LAST M")
 _INTERACTIVE = ("keyboard-interactive", "pam")
 _GRACE_SECONDS = 120  # sshd's default LoginGraceTime: no connection is still authenticating after it
 _MAX_WAITING = 5_000
@@ -68,12 +67,15 @@ class Attempts:
                     paused = paused if paused[0] == previous.line else (previous.line, monotonic())
                 yield from [message] if message else self._release(previous.time + monotonic() - paused[1])
                 continue
-            attempts = 1
-            if message.text.startswith(_REPEATING):
-                message, attempts = _unrepeated(message, previous)
-            previous, said = message, said_by(message.program, message.text)
+            said, attempts = said_by(message.program, message.text), 1
+            if said is None and (repeated := _REPEATED.match(message.text[:LONGEST])):
+                message, attempts = _unrepeated(message, previous, repeated)
+                said = said_by(message.program, message.text)
+            previous = message
             if said is NOISE or not (self._take(message, said, attempts) if said else self._take_other(message)):
                 tally.skipped += 1
+                if not live:
+                    continue
             if live or len(waiting) > due:
                 yield from self._release(message.time)
                 due = len(waiting) + _NEARBY
@@ -165,10 +167,8 @@ class Attempts:
         waiting.extendleft(reversed(held))
 
 
-def _unrepeated(message: Message, previous: Message) -> tuple[Message, int]:
+def _unrepeated(message: Message, previous: Message, found: re.Match[str]) -> tuple[Message, int]:
     """The message that syslog's own note stands for, and how often."""
-    if not (found := _REPEATED.match(message.text[:LONGEST])):
-        return message, 1
     if found[1]:
         return message._replace(text=found[2]), int(found[1][:9])
     return previous._replace(line=message.line, time=message.time), int(found[3][:9])

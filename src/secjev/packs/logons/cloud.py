@@ -1,5 +1,6 @@
 """Sign-ins at Entra ID, Microsoft 365, Okta and AWS, and logons in Elastic's schema."""
 
+from datetime import UTC
 from functools import partial
 from typing import Any
 
@@ -93,7 +94,8 @@ def _looked_up(tally: Tally, line: int, event: Any, _: Any) -> Logon | None:
 
 def _utc(tally: Tally, time: Any) -> float:
     """These services write UTC, also where they don't say so."""
-    return tally.calendar.seconds(f"{time}Z" if type(time) is str and len(time) == 19 and time[10] == "T" else time)
+    tally.calendar.zone = UTC
+    return tally.calendar.seconds(time)
 
 
 def _filebeat_ssh(tally: Tally, line: int, time: Any, event: Any, method: Any, *cells: Any) -> Message | None:

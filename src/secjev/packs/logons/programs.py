@@ -213,7 +213,7 @@ ANY = (
 # What these write about a failure repeats PAM's line, or quotes a command or another log.
 BYSTANDERS = Program(
     r"sudo|unix_chkpwd|cron|crond|fail2ban.*|sshguard|systemd.*|polkitd|useradd|chpasswd|passwd",
-    (Rule("noise", "", r"."),),
+    (Rule("noise", "", r"(?!message repeated|last message)"),),
 )
 AUDIT = Program(r"audit|audisp.*", (Rule("noise", "", r".* res=(?:success|1)\b"),))
 

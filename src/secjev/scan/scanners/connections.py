@@ -66,8 +66,8 @@ class Connections(Scanner):
             if is_raised:
                 slots.tidy(time)
                 yield from self._add(slots, file, _Raised(line, connection, context), time)
-            asks = is_raised and settings.wants_findings
-            if asks or settings.keep_ok or self.own:
+            asks = is_raised and settings.wants_findings and not is_beacon  # which the model couldn't make an alert
+            if (is_raised and settings.wants_findings) or settings.keep_ok or self.own:
                 finding = Finding(line, time, source, "", OK, quiet, file, self.name, context.strength)
                 if is_raised:
                     verdict = ALERT if context.strength >= _ALERT_STRENGTH and not is_beacon else REVIEW
