@@ -4,15 +4,27 @@ import pickle
 import sqlite3
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from operator import attrgetter
 from typing import Protocol, TypeVar
 
 DAY = 86_400
 
-_IN_MEMORY = 4_096
+_IN_MEMORY = 2_048
+_values_of = cache(lambda kind: attrgetter(*kind.__match_args__))
+
+
+class Stored:
+    """A dataclass of several fields that is pickled as their values alone, which is quicker and smaller."""
+
+    __slots__ = ()
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), _values_of(self.__class__)(self)
 
 
 @dataclass(slots=True)
-class Window:
+class Window(Stored):
     """How many events fell in the latest ticks."""
 
     counts: dict[int, int] = field(default_factory=dict)

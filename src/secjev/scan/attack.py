@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from secjev.packs.logons import Logon
 from secjev.packs.logons.event import PASSWORD
-from secjev.packs.recent import DAY
+from secjev.packs.recent import DAY, Stored
 from secjev.scan.finding import counted
 from secjev.scan.incident import CRITICAL, HIGH, LOW, MEDIUM, MOST_NAMES, Incident, Trail, by_count, listed
 
@@ -117,7 +117,7 @@ class Attack(Trail):
 
 
 @dataclass(slots=True)
-class Watch:
+class Watch(Stored):
     """The day's failures of one source, account or network, until they prove to be an attack."""
 
     expires: float = 0

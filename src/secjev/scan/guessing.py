@@ -10,7 +10,7 @@ from secjev.packs.logons.accounts import Accounts
 from secjev.packs.logons.counts import Failures
 from secjev.packs.logons.event import AUTOMATIC, KEY, VALIDATION
 from secjev.packs.reading.addresses import is_public, network_of
-from secjev.packs.recent import DAY, States, Window
+from secjev.packs.recent import DAY, States, Stored, Window
 from secjev.scan.attack import Attack, Attempt, Watch, origin_of
 from secjev.scan.incident import Incident
 
@@ -32,7 +32,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Pair:
+class _Pair(Stored):
     """One account from one source."""
 
     expires: float = 0

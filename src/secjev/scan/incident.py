@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
+from secjev.packs.recent import Stored
 from secjev.scan.finding import shown_time
 
 SEVERITIES = LOW, MEDIUM, HIGH, CRITICAL = ("low", "medium", "high", "critical")
@@ -62,7 +63,7 @@ def listed(names: Collection[str], most: int = 3) -> str:
 
 
 @dataclass(slots=True)
-class Trail:
+class Trail(Stored):
     """An incident while it grows."""
 
     key: Any  # tells it from the others that begin at the same time
@@ -135,7 +136,7 @@ def by_count(names: dict[str, int]) -> tuple[str, ...]:
 
 
 @dataclass(slots=True)
-class Slot:
+class Slot(Stored):
     """Where a scanner keeps the trail of one key."""
 
     expires: float = math.inf

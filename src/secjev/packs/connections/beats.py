@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from secjev.packs.recent import DAY
+from secjev.packs.recent import DAY, Stored
 
 _SHORTEST, _LONGEST = 0.45, 1.65  # of the usual gap: enough for a jitter of half, and under half of random gaps
 _MISS = 3  # what a gap outside these costs, so that random calls never add up
@@ -12,7 +12,7 @@ _SIZE_SPREAD, _SMOOTHING = 0.2, 8
 
 
 @dataclass(slots=True)
-class Beat:
+class Beat(Stored):
     strength: int = 0  # about how many gaps were of the usual length
     seconds: float = 0  # the usual gap
     since: float = 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from secjev.packs.connections.beats import Beat
 from secjev.packs.connections.event import Connection
 from secjev.packs.reading.addresses import is_public, is_to_all
-from secjev.packs.recent import DAY, States, Window
+from secjev.packs.recent import DAY, States, Stored, Window
 
 _MINUTES = 60
 _UNANSWERED = frozenset({"S0", "REJ", "RSTOS0", "SH"})
@@ -77,7 +77,7 @@ class _Hour(Window):
 
 
 @dataclass(slots=True)
-class _Calls:
+class _Calls(Stored):
     """A source's connections to one port of one host, to one port of any host, or to any port of one host."""
 
     expires: float = 0
