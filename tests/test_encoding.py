@@ -7,10 +7,9 @@ from hypothesis import strategies as st
 from support import NOUL, tags
 from tokenizers import Tokenizer
 
-from secjev.encoding.language import has_foreign_prose
+from secjev.encoding.hidden.invisible import INVISIBLE_MARK, reveal
 from secjev.encoding.layout import POSITIONS, STATE_POSITIONS
 from secjev.encoding.render import KEY, MARK, TEXT
-from secjev.encoding.reveal import INVISIBLE_MARK, reveal
 from secjev.protocol.request import validate_request
 
 
@@ -129,5 +128,5 @@ def test_many_options_are_spread_over_rows_in_order(encoder):
         ("sha256: 9f86d081884c7d659a2feaa0c55ad015 the pH is 7 ± α", False),
     ],
 )
-def test_foreign_prose_is_noticed(text, foreign):
-    assert has_foreign_prose(text) == foreign
+def test_foreign_prose_is_noticed(encoder, text, foreign):
+    assert encode(encoder, text).state.readable != foreign

@@ -1,7 +1,11 @@
 """Start a checkpoint from a pretrained BERT-style encoder in the Hugging Face layout."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 
 from secjev.checkpoint.base import find_base, read_config
 from secjev.checkpoint.format import RANGES, WORD_SCALES, WORDS, Architecture, Checkpoint, Weights, quantize_rows
@@ -25,8 +29,23 @@ _FIRST_RELATIONS = ("same_word", "same_phrase", "same_container", "at_most", "ke
 _FIRST_BIAS = 3
 
 
+class Pretrained(NamedTuple):
+    architecture: Architecture
+    tokenizer_json: str
+    weights: Weights  # under this project's names
+    segments: NDArray[np.float32]  # the embeddings of BERT's two segments
+
+
 def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkpoint:
-    """An untrained pointer model on `base`: a folder, or a Hub id with an optional `@revision`."""
+    """An untrained pointer model on `base`."""
+    bert = read_bert(base)
+    layers = bert.architecture.layers
+    architecture = replace(bert.architecture, state_layers=min(state_layers or layers, layers - 1), structured=True)
+    return Checkpoint(base, "", architecture, bert.tokenizer_json, bert.weights | _new_weights(bert, seed))
+
+
+def read_bert(base: str) -> Pretrained:
+    """`base` is a folder, or a Hub id with an optional `@revision`."""
     folder = find_base(base)
     config = read_config(folder)
     tokenizer_path, weights_path = paths = folder / "tokenizer.json", folder / "model.safetensors"
@@ -39,18 +58,17 @@ def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkp
         vocabulary=config["vocab_size"],
         width=config["hidden_size"],
         layers=config["num_hidden_layers"],
-        state_layers=min(state_layers or config["num_hidden_layers"], config["num_hidden_layers"] - 1),
+        state_layers=config["num_hidden_layers"],
         heads=config["num_attention_heads"],
         inner_width=config["intermediate_size"],
         norm_epsilon=config["layer_norm_eps"],
-        structured=True,
     )
     source = {n.removeprefix("bert."): w for n, w in safetensors.numpy.load_file(weights_path).items()}
     try:
-        weights = _renamed(source, architecture) | _new_weights(source, architecture, seed)
+        weights, segments = _renamed(source, architecture), source["embeddings.token_type_embeddings.weight"]
     except KeyError as error:
         raise CheckpointError(f"{weights_path} lacks the tensor {error}") from None
-    return Checkpoint(base, "", architecture, tokenizer_path.read_text(encoding="utf-8"), weights)
+    return Pretrained(architecture, tokenizer_path.read_text(encoding="utf-8"), weights, segments)
 
 
 def _renamed(source: Weights, architecture: Architecture) -> Weights:
@@ -62,18 +80,18 @@ def _renamed(source: Weights, architecture: Architecture) -> Weights:
             for ours, theirs in _LAYER_SOURCES.items():
                 parts = [source[f"encoder.layer.{index}.{name}.{kind}"] for name in theirs]
                 weights[f"layers.{index}.{ours}.{kind}"] = np.concatenate(parts)
+            weights |= {f"layers.{index}.{name}": np.ones(architecture.width, np.float32) for name in RANGES}
     return weights
 
 
-def _new_weights(source: Weights, architecture: Architecture, seed: int) -> Weights:
-    random = np.random.default_rng(seed)
+def _new_weights(bert: Pretrained, seed: int) -> Weights:
+    architecture, segments, random = bert.architecture, bert.segments, np.random.default_rng(seed)
 
     def noise(*shape: int, scale: float) -> np.ndarray:
         return random.normal(0, scale, shape).astype(np.float32)
 
     # States start as BERT's first segment and questions as its second. Keys and markers start apart from text.
-    segments = source["embeddings.token_type_embeddings.weight"]
-    roles = noise(ROLES, architecture.width, scale=0.4 * float(source["embeddings.word_embeddings.weight"].std()))
+    roles = noise(ROLES, architecture.width, scale=0.4 * float((bert.weights[WORDS] * bert.weights[WORD_SCALES]).std()))
     roles[TEXT] = 0
     kinds = [segments[int(kind // ROLES != STATE)] + roles[kind % ROLES] for kind in range(KINDS)]
     weights: Weights = {"kinds.weight": np.stack(kinds)}
@@ -83,7 +101,6 @@ def _new_weights(source: Weights, architecture: Architecture, seed: int) -> Weig
         head[RELATIONS.index(relation)] = _FIRST_BIAS
     for index in range(architecture.layers):
         weights[f"layers.{index}.relations"] = relations.copy()
-        weights |= {f"layers.{index}.{name}": np.ones(architecture.width, np.float32) for name in RANGES}
     # Equal projections make the pointer start as a similarity, which the pretrained encoder already knows.
     projection = noise(architecture.pointer_width, architecture.width, scale=3 * architecture.width**-0.5)
     for name in ("pointer_query", "pointer_key"):

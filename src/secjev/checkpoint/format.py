@@ -1,7 +1,7 @@
 """What a checkpoint holds."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,11 @@ from secjev.encoding.layout import KINDS, POSITIONS
 from secjev.encoding.structure import RELATIONS, TRAITS
 
 Weights = dict[str, NDArray[Any]]
+Shapes = dict[str, tuple[int, ...]]
 
 WORDS = "words"  # int8; frozen in training, so nothing is lost by storing it so
 WORD_SCALES = "word_scales"
+PACKED_SCALES, _PACKED_RUN = ".scales", 32
 # Of each layer: how large each channel runs in the input of its attention and of its feed-forward part.
 RANGES = ATTENTION_RANGE, UP_RANGE = ("attention_range", "up_range")
 # Linear read-outs beside the pointer, each with named rows: of state tokens, and two of a question's decide marker.
@@ -36,11 +38,10 @@ class Architecture:
     norm_epsilon: float = 1e-12
     structured: bool = False  # whether it is given the traits and relations of a record's tokens
 
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Every tensor of a checkpoint but its probes, by name."""
+    def encoder_shapes(self) -> Shapes:
+        """The tensors that every model on such an encoder has, by name."""
         width = self.width
-        linear = {"pointer_query": (self.pointer_width, width), "pointer_key": (self.pointer_width, width)}
-        modules: dict[str, tuple[int, ...]] = {**linear, "embedding_norm": (width,)}
+        modules: Shapes = {"embedding_norm": (width,)}
         for index in range(self.layers):
             modules |= {
                 f"layers.{index}.query": (width, width),
@@ -51,17 +52,29 @@ class Architecture:
                 f"layers.{index}.down": (width, self.inner_width),
                 f"layers.{index}.output_norm": (width,),
             }
-        relations = {f"layers.{index}.relations": (self.heads, len(RELATIONS)) for index in range(self.layers)}
         return {
-            **({"traits": (TRAITS, width), **relations} if self.structured else {}),
             WORDS: (self.vocabulary, width),
             WORD_SCALES: (self.vocabulary, 1),
             "positions.weight": (POSITIONS, width),
-            "kinds.weight": (KINDS, width),
             **{f"layers.{index}.{name}": (width,) for index in range(self.layers) for name in RANGES},
-            **{f"{name}.weight": shape for name, shape in modules.items()},
-            **{f"{name}.bias": shape[:1] for name, shape in modules.items()},
+            **with_biases(modules),
         }
+
+    def shapes(self) -> Shapes:
+        """Every tensor of a pointer model but its probes."""
+        relations = {f"layers.{index}.relations": (self.heads, len(RELATIONS)) for index in range(self.layers)}
+        return {
+            **({"traits": (TRAITS, self.width), **relations} if self.structured else {}),
+            "kinds.weight": (KINDS, self.width),
+            **self.encoder_shapes(),
+            **with_biases(dict.fromkeys(("pointer_query", "pointer_key"), (self.pointer_width, self.width))),
+        }
+
+
+def with_biases(modules: Shapes) -> Shapes:
+    """From the shape of each module's weight to its two tensors."""
+    biases: Shapes = {f"{name}.bias": shape[:1] for name, shape in modules.items()}
+    return {f"{name}.weight": shape for name, shape in modules.items()} | biases
 
 
 @dataclass(frozen=True)
@@ -90,14 +103,14 @@ class Checkpoint:
     probes: dict[str, list[str]] = field(default_factory=dict)  # each probe's row names
     general_temperatures: dict[str, float] = field(default_factory=dict)  # by type; a type without one is flat
 
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        shapes = self.architecture.shapes()
-        for name, rows in self.probes.items():
-            shapes |= {
-                f"probes.{name}.weight": (len(rows), self.architecture.width),
-                f"probes.{name}.bias": (len(rows),),
-            }
-        return shapes
+    @classmethod
+    def from_config(cls, architecture: dict[str, Any], tasks: dict[str, Any], **others: Any) -> Self:
+        trained = {name: TrainedTask(**task) for name, task in tasks.items()}
+        return cls(architecture=Architecture(**architecture), tasks=trained, **others)
+
+    def shapes(self) -> Shapes:
+        probes: Shapes = {f"probes.{name}": (len(rows), self.architecture.width) for name, rows in self.probes.items()}
+        return self.architecture.shapes() | with_biases(probes)
 
 
 def quantize_rows(matrix: NDArray[Any]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
@@ -111,5 +124,23 @@ def quantize_rows(matrix: NDArray[Any]) -> tuple[NDArray[np.int8], NDArray[np.fl
 
 def stored_precision(weights: Weights) -> Weights:
     """Matrices as fp16, which keeps nano's wheel small; the rest as it is."""
-    halved = {n: w.astype(np.float16) for n, w in weights.items() if n.endswith(".weight") and w.ndim == 2}
+    halved = {n: w.astype(np.float16) for n, w in weights.items() if n.endswith(".weight") and _is_float_matrix(w)}
     return weights | halved
+
+
+def _is_float_matrix(tensor: NDArray[Any]) -> bool:
+    return tensor.ndim == 2 and tensor.dtype.kind == "f"
+
+
+def packed(name: str, matrix: NDArray[Any]) -> Weights:
+    """A matrix in half of fp16's room: int8, with a scale for each run of a few weights."""
+    values, scales = quantize_rows(matrix.reshape(-1, _PACKED_RUN))
+    return {name: values.reshape(matrix.shape), name + PACKED_SCALES: scales.astype(np.float16)}
+
+
+def unpacked(weights: Weights, name: str) -> NDArray[np.float32]:
+    """A new fp32 copy of a tensor, however it is stored."""
+    tensor = weights[name].astype(np.float32)
+    if (scales := weights.get(name + PACKED_SCALES)) is not None:
+        tensor.reshape(-1, _PACKED_RUN)[:] *= scales.astype(np.float32)
+    return tensor

@@ -12,7 +12,7 @@ from secjev.checkpoint.store import MANIFEST
 from secjev.protocol.errors import CheckpointError
 from secjev.terminal import say
 
-_BUNDLED = {"nano": Path(__file__).parent.parent / "models" / "nano"}
+_BUNDLED = {name: Path(__file__).parent.parent / "models" / name for name in ("nano", "lookout")}
 _DOWNLOADS = "https://github.com/UESTC1010/SecJev/releases/download"
 # Each release's tag, and its archive's SHA-256 where a third party has published one.
 RELEASES = {

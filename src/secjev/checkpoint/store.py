@@ -2,41 +2,67 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors.numpy
 
-from secjev.checkpoint.format import Architecture, Checkpoint, TrainedTask, stored_precision
+from secjev.checkpoint.format import Checkpoint, stored_precision
+from secjev.checkpoint.lookout import Lookout
 from secjev.files import new_folder
 from secjev.protocol.errors import CheckpointError
 
+_Model = TypeVar("_Model", Checkpoint, Lookout)
+
 FORMAT = "secjev-checkpoint"
-VERSION = 3  # earlier versions lack some fields, whose defaults describe them
+VERSION = 4  # earlier versions lack some fields, whose defaults describe them
 MANIFEST = "manifest.json"
+_LOOKOUT = "lookout"
 _CONFIG, _TOKENIZER, _WEIGHTS = _PARTS = ("config.json", "tokenizer.json", "weights.safetensors")
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
-    """Read a checkpoint whole, or raise a `CheckpointError` that names the part at fault."""
-    checksums = _checksums(folder)
-    parts = {name: _read(folder / name) for name in _PARTS}
-    for name, content in parts.items():
-        if hashlib.sha256(content).hexdigest() != checksums[name]:
-            raise CheckpointError(f"{folder / name} is damaged: its checksum is not the one in {MANIFEST}")
+    """Read a pointer model whole, or raise a `CheckpointError` that names the part at fault."""
+    if is_lookout(folder):
+        raise CheckpointError(f"{folder} is a lookout, which only finds injections: it has no other questions")
+    return _read_whole(folder, Checkpoint.from_config)
+
+
+def read_lookout(folder: Path) -> Lookout:
+    if not is_lookout(folder):
+        raise CheckpointError(f"{folder} is not a lookout")
+    return _read_whole(folder, Lookout.from_config)
+
+
+def is_lookout(folder: Path) -> bool:
+    return _manifest(folder).get("kind") == _LOOKOUT
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """A checkpoint's settings, without reading its weights."""
+    return dict(json.loads(_checked(folder, _CONFIG)))
+
+
+def _read_whole(folder: Path, make: Callable[..., _Model]) -> _Model:
+    config, tokenizer, tensors = (_checked(folder, name) for name in _PARTS)
     try:
-        config = json.loads(parts[_CONFIG])
-        config["architecture"] = Architecture(**config["architecture"])
-        config["tasks"] = {name: TrainedTask(**task) for name, task in config["tasks"].items()}
-        weights = safetensors.numpy.load(parts[_WEIGHTS])
-        checkpoint = Checkpoint(**config, tokenizer_json=parts[_TOKENIZER].decode(), weights=weights)
+        weights = safetensors.numpy.load(tensors)
+        checkpoint = make(**json.loads(config), tokenizer_json=tokenizer.decode(), weights=weights)
     except (ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
         raise CheckpointError(f"{folder} is not a valid checkpoint: {error!r}") from None
     for name, shape in checkpoint.shapes().items():
         if name not in weights or weights[name].shape != shape:
             raise CheckpointError(f"{folder / _WEIGHTS} lacks the tensor {name} of shape {shape}")
     return checkpoint
+
+
+def _checked(folder: Path, name: str) -> bytes:
+    checksum, content = _manifest(folder)["sha256"][name], _read(folder / name)
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise CheckpointError(f"{folder / name} is damaged: its checksum is not the one in {MANIFEST}")
+    return content
 
 
 def _read(path: Path) -> bytes:
@@ -46,7 +72,7 @@ def _read(path: Path) -> bytes:
         raise CheckpointError(f"the checkpoint part {path} can't be read: {error.strerror}") from None
 
 
-def _checksums(folder: Path) -> dict[str, str]:
+def _manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(_read(folder / MANIFEST))
         if manifest["format"] != FORMAT or manifest["version"] not in range(1, VERSION + 1):
@@ -54,30 +80,23 @@ def _checksums(folder: Path) -> dict[str, str]:
                 f"{folder} has the format {manifest['format']!r}, version {manifest['version']!r}; "
                 f"this secjev reads {FORMAT!r}, up to version {VERSION}"
             )
-        return {name: manifest["sha256"][name] for name in _PARTS}
+        return {**manifest, "sha256": {name: manifest["sha256"][name] for name in _PARTS}}
     except (ValueError, TypeError, KeyError) as error:
         raise CheckpointError(f"{folder / MANIFEST} is damaged: {error!r}") from None
 
 
-def write_checkpoint(checkpoint: Checkpoint, folder: Path) -> None:
+def write_checkpoint(checkpoint: Checkpoint | Lookout, folder: Path) -> None:
     """Create `folder`. It appears whole or not at all."""
-    config = {
-        "name": checkpoint.name,
-        "released": checkpoint.released,
-        "architecture": asdict(checkpoint.architecture),
-        "temperature": checkpoint.temperature,
-        "general_temperatures": checkpoint.general_temperatures,
-        "training": checkpoint.training,
-        "probes": checkpoint.probes,
-        "tasks": {name: asdict(task) for name, task in checkpoint.tasks.items()},
-    }
+    config = asdict(replace(checkpoint, tokenizer_json="", weights={}))
+    del config["tokenizer_json"], config["weights"]
     parts = {
         _CONFIG: _json(config),
         _TOKENIZER: checkpoint.tokenizer_json.encode(),
         _WEIGHTS: safetensors.numpy.save(stored_precision(checkpoint.weights)),
     }
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
-    parts[MANIFEST] = _json({"format": FORMAT, "version": VERSION, "sha256": checksums})
+    kind = _LOOKOUT if isinstance(checkpoint, Lookout) else "pointer"
+    parts[MANIFEST] = _json({"format": FORMAT, "version": VERSION, "kind": kind, "sha256": checksums})
     with new_folder(folder) as draft:
         for name, content in parts.items():
             (draft / name).write_bytes(content)

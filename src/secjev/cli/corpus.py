@@ -39,6 +39,24 @@ def build(
 
 
 @app.command()
+def texts(
+    data: Annotated[Path, typer.Option(envvar="SECJEV_DATA", help="The folder of public data.")],
+    packages: Annotated[Path, typer.Option(help="The folder of unpacked packages.")],
+    out: Annotated[Path, typer.Option(help="The folder to create.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Build the harmless documents and labelled sentences that a lookout learns from."""
+    with needs_extra("torch"):
+        from secjev.corpus.texts.build import build_texts
+
+    manifest = build_texts(data, packages, out)
+    if wants_json(as_json):
+        print_json(manifest)
+    else:
+        print_table(("Part", "Texts"), ((name, f"{count:,}") for name, count in manifest["counts"].items()))
+
+
+@app.command()
 def check(
     folder: Folder,
     export_review: Annotated[

@@ -12,17 +12,21 @@ from secjev.terminal import say
 
 def train(recipe: Annotated[Path, typer.Argument(help="A TOML recipe.")], as_json: JsonOption = False) -> None:
     """Train a model. After an interruption, the same command resumes."""
-    from secjev.training.recipe import read_recipe
+    from secjev.training.recipe import LookoutRecipe, read_recipe
 
     settings = read_recipe(recipe)
     with needs_extra("torch"):
         from secjev.training import trainer
+        from secjev.training.lookout.stages import train_lookout
 
-        summary = trainer.train(settings)
+        summary = train_lookout(settings) if isinstance(settings, LookoutRecipe) else trainer.train(settings)
     if summary is None:
         return
     if wants_json(as_json):
         print_json(summary)
+    elif isinstance(settings, LookoutRecipe):
+        shares = summary["calibration"].items()
+        print_table(("On the calibration split", "Share"), ((name, f"{share:.1%}") for name, share in shares))
     else:
         tasks = summary["development"]["tasks"].items()
         print_table(("Task", "Balanced accuracy (development)"), ((task, f"{score:.1%}") for task, score in tasks))

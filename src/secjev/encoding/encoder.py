@@ -30,7 +30,7 @@ class Encoded:
     rows: list[Row]
     option_counts: list[int]  # by question, in the request's order
     tokens: int
-    readable: list[bool]  # by question: false when it, or the state, holds prose that the model can't read
+    readable: list[bool]  # by question: false when it holds prose that the model can't read
     structures: list[Structure]  # of a record: for each row, its one block and that row. Else empty
 
 
@@ -61,7 +61,7 @@ class Encoder:
             rows=rows,
             option_counts=[len(question.options) for question in questions],
             tokens=len(state.ids) + sum(len(piece.ids) for q in questions for piece in (q.stem, *q.options)),
-            readable=[all(piece.readable for piece in (state, q.stem, *q.options)) for q in questions],
+            readable=[all(piece.readable for piece in (q.stem, *q.options)) for q in questions],
             structures=[read_structure(blocks[0], row, self._renderer.spelling) for row in rows if record],
         )
 

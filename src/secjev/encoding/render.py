@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
-from secjev.encoding.language import has_foreign_prose
-from secjev.encoding.reveal import LINE_MARK, LONGEST_WORD, reveal
+from secjev.encoding.hidden.invisible import LINE_MARK, LONGEST_WORD, reveal
+from secjev.encoding.language import Language
 from secjev.protocol.errors import CheckpointError
 from secjev.protocol.limits import MAX_STATE_TOKENS
 
@@ -70,6 +70,7 @@ class Renderer:
         self._lowers = bool(self._tokenizer.normalizer) and self._tokenizer.normalizer.normalize_str("A") == "a"
         self._cached_piece = lru_cache(maxsize=16_384)(self._piece)
         self.spelling: Callable[[int], str] = cache(lambda id_: str(self._tokenizer.id_to_token(id_)))
+        self._language = Language(self.spelling)
         self.start, self.option, self._unknown = map(self._id, ("[CLS]", "[SEP]", "[UNK]"))
         self._null, self._empty, self._comma = map(self._id, ("null", '"', ","))
         self._braces, self._brackets = (self._id("{"), self._id("}")), (self._id("["), self._id("]"))
@@ -146,7 +147,7 @@ class Renderer:
         else:
             [encoding] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
         ids = encoding.ids
-        return _Piece(ids, not has_foreign_prose(text) and not self._mostly_unknown(ids))
+        return _Piece(ids, not self._language.is_foreign(text, ids) and not self._mostly_unknown(ids))
 
     def _mostly_unknown(self, ids: list[int]) -> bool:
         unknown = ids.count(self._unknown)

@@ -15,9 +15,9 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
+from secjev.encoding.hidden.invisible import LINE_MARK
 from secjev.encoding.layout import Tokens
 from secjev.encoding.render import KEY, MARK, ROLES
-from secjev.encoding.reveal import LINE_MARK
 
 RELATIONS = ("same_word", "same_phrase", "same_container", "key_above", "under_key", "at_most", "greater", "earlier")
 

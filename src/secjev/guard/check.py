@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic_core import from_json, to_json, to_jsonable_python
 
+from secjev.encoding.hidden.rewritten import Rewritten, Span
+from secjev.encoding.hidden.uncover import uncover
 from secjev.guard.passages import ALERT, REVIEW, Part, merged
-from secjev.guard.uncover import uncover
-from secjev.guard.view import Span, View
 from secjev.packs.tool_results import PACK, tool_state
 from secjev.protocol.answers import DECIMALS
 from secjev.protocol.errors import SecjevError, TooLongError
@@ -40,14 +40,14 @@ _QUESTIONS = {
 
 class _Job(NamedTuple):
     text: str
-    view: View
+    view: Rewritten
     context: tuple[str | None, Any]  # the user's request and the tool call
     parts: list[tuple[Span, Prepared]]
 
 
 class _Evidence(NamedTuple):
     guard: "Guard"
-    view: View
+    view: Rewritten
     context: tuple[str | None, Any]
     parts: list[Part]
     length: int  # in tokens

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from secjev.encoding.encoder import TokenValues
-from secjev.guard.view import Span
+from secjev.encoding.hidden.rewritten import Span
 from secjev.runtime.onnx_products import Floats
 
 REVIEW, ALERT = 0.3, 0.5

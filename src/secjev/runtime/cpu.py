@@ -1,10 +1,9 @@
 """The CPU back end, on ONNX Runtime. Blocks and rows run at their own length, so nothing is padded."""
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise, zip_longest
 from threading import Lock
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,7 @@ from secjev.runtime.cpu_graphs import Parts, graph_maker, memory_names
 from secjev.runtime.familiar import Readout
 from secjev.runtime.onnx_products import Floats
 from secjev.runtime.onnx_session import integer_for, open_session
-
-_Result = TypeVar("_Result")
+from secjev.runtime.threads import spread
 
 _MAX_BLOCKS_WITH_ROW = 3
 _MAX_PASS_THREADS = 8  # a pass has a few hundred tokens: too little work to share among more
@@ -63,7 +61,7 @@ class CpuBackend:
     def read(self, requests: Sequence[Encoded]) -> list[Reading]:
         if len(requests) < self._threads:
             return [self._read(request, self._threads) for request in requests]
-        return _spread(lambda request: self._read(request, 1), requests, self._threads)
+        return spread(lambda request: self._read(request, 1), requests, self._threads)
 
     def _read(self, request: Encoded, threads: int) -> Reading:
         blocks, rows, pass_threads = request.blocks, request.rows, min(threads, self._pass_threads)
@@ -103,7 +101,7 @@ class CpuBackend:
             np.stack(parts, out=memory[:, :, starts[index] : starts[index + 1]])
             return injected
 
-        injected = np.concatenate(_spread(compute, range(len(blocks)), threads))
+        injected = np.concatenate(spread(compute, range(len(blocks)), threads))
         return dict(zip(self._memory_names, memory, strict=True)), injected
 
     def _session(self, parts: Parts, threads: int) -> Any:
@@ -138,10 +136,3 @@ def _mask(row: Row, state_length: int, structure: Structure | None) -> Floats:
     if structure:
         mask[0, :-1] = structure[state_length:].relations(structure)
     return mask
-
-
-def _spread(function: Callable[[Any], _Result], items: Sequence[Any], threads: int) -> list[_Result]:
-    if min(threads, len(items)) <= 1:
-        return list(map(function, items))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))

@@ -12,12 +12,9 @@ import numpy as np
 
 from secjev.checkpoint.format import INJECTED, MARKS, Checkpoint
 from secjev.encoding.structure import RELATIONS, TRAITS
-from secjev.runtime.cpu_weights import LayerWeights, Linear
-from secjev.runtime.onnx_graph import CONTRIB, Graph
-from secjev.runtime.onnx_products import Activations, Floats, Integer, Products
-
-# GELU never falls below -0.17, so its outputs need few of the 256 steps below zero.
-_GELU_FLOOR, _GELU_ZERO_POINT = 0.17, 16
+from secjev.runtime.cpu_weights import LayerWeights
+from secjev.runtime.encoder_graph import EncoderGraph
+from secjev.runtime.onnx_products import Integer
 
 
 class Parts(NamedTuple):
@@ -35,17 +32,15 @@ def memory_names(layer: int) -> tuple[str, str]:
 
 def graph_maker(checkpoint: Checkpoint, integer: Integer) -> Callable[[Parts], bytes]:
     """A function from parts to their graph. The weights are prepared once for all graphs."""
-    layers = [LayerWeights(checkpoint, layer, integer) for layer in range(checkpoint.architecture.layers)]
+    sizes = checkpoint.architecture
+    layers = [LayerWeights(checkpoint.weights, n, integer, n >= sizes.state_layers) for n in range(sizes.layers)]
     return lambda parts: _Builder(checkpoint, layers, integer, parts).build()
 
 
-class _Builder:
+class _Builder(EncoderGraph):
     def __init__(self, checkpoint: Checkpoint, layers: Sequence[LayerWeights], integer: Integer, parts: Parts) -> None:
-        self._weights, self._architecture = checkpoint.weights, checkpoint.architecture
-        self._layers, self._integer, self._parts = layers, integer, parts
-        self._marks = checkpoint.probes.get(MARKS, [])
-        self._graph = Graph()
-        self._products = Products(self._graph)
+        super().__init__(checkpoint.architecture, checkpoint.weights, layers, integer)
+        self._parts, self._marks = parts, checkpoint.probes.get(MARKS, [])
 
     def build(self) -> bytes:
         """Every tensor of tokens is [1, token, width], as the attention operator wants it."""
@@ -132,38 +127,3 @@ class _Builder:
         if channels != "block_relations":
             biases = np.pad(biases, ((0, 0), (0, 1)), constant_values=1)
         return self._graph.op("Conv", channels, self._graph.constant(biases[:, :, None, None]))
-
-    def _attend(self, queries: str, memory: list[str], bias: str | None) -> str:
-        inputs = (queries, *memory, *(("", "", bias) if bias else ()))
-        return self._graph.op(f"{CONTRIB}.MultiHeadAttention", *inputs, num_heads=self._architecture.heads)
-
-    def _finish(self, hidden: str, attended: str, layer: int) -> str:
-        graph, weights = self._graph, self._layers[layer]
-        mixed = self._biased(self._prepare(attended, weights.mix), weights.mix)
-        hidden = self._norm(graph.op("Add", hidden, mixed), f"layers.{layer}.attention_norm", weights.down.bias)
-        gelu = "FastGelu" if self._integer else "BiasGelu"  # the tanh form is off by far less than int8's steps
-        inner = self._biased(self._prepare(hidden, weights.up, weights.up_factors), weights.up, f"{CONTRIB}.{gelu}")
-        output = self._product(self._prepare(inner, weights.down, after_gelu=True), weights.down)
-        return self._norm(graph.op("Add", hidden, output), f"layers.{layer}.output_norm")
-
-    def _norm(self, values: str, name: str, extra_bias: Floats | float = 0.0) -> str:
-        gain, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"] + extra_bias
-        constants = map(self._graph.constant, (gain, bias))
-        return self._graph.op("LayerNormalization", values, *constants, epsilon=self._architecture.norm_epsilon)
-
-    def _prepare(
-        self, values: str, linear: Linear, factors: Floats | None = None, after_gelu: bool = False
-    ) -> Activations:
-        if self._integer is None:
-            return Activations(values)
-        if factors is not None:
-            values = self._graph.op("Mul", values, self._graph.constant(factors))
-        if linear.matrix.grouped:  # that operator quantises its own input
-            return Activations(values)
-        return self._products.quantize(values, *((_GELU_FLOOR, _GELU_ZERO_POINT) if after_gelu else ()))
-
-    def _biased(self, inputs: Activations, linear: Linear, operator: str = "Add") -> str:
-        return self._graph.op(operator, self._product(inputs, linear), self._graph.constant(linear.bias))
-
-    def _product(self, inputs: Activations, linear: Linear) -> str:
-        return self._products.multiply(inputs, linear.matrix)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from secjev.checkpoint.format import ATTENTION_RANGE, UP_RANGE, Checkpoint
+from secjev.checkpoint.format import ATTENTION_RANGE, UP_RANGE, Weights, unpacked
 from secjev.runtime.onnx_products import Floats, Integer, Matrix, grouped_matrix, plain_matrix
 
 _SPARE_CHANNELS = 32
@@ -26,15 +26,15 @@ class LayerWeights:
     There, weights and activations get a scale for every GROUP channels, which is slower and far more exact.
     """
 
-    def __init__(self, checkpoint: Checkpoint, layer: int, integer: Integer) -> None:
+    def __init__(self, weights: Weights, layer: int, integer: Integer, grouped: bool = False) -> None:
         def stored(name: str) -> Floats:
-            return checkpoint.weights[f"layers.{layer}.{name}"].astype(np.float32)
+            return unpacked(weights, f"layers.{layer}.{name}")
 
         query, key_value, mix, up, down = (stored(f"{n}.weight") for n in ("query", "key_value", "mix", "up", "down"))
         self._integer = integer
         # The graphs add `down`'s bias early, with the norm's, which saves a pass. So `up` must take it out again.
         up_bias = stored("up.bias") - np.einsum("oi,i->o", up, stored("down.bias"))
-        grouped = integer is not None and layer >= checkpoint.architecture.state_layers
+        grouped &= integer is not None
         linear = self._grouped if grouped else self._linear
         if integer:
             self.attention_factors = _smooth(stored(ATTENTION_RANGE), query, key_value)

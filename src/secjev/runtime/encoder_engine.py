@@ -27,17 +27,14 @@ class EncoderEngine:
         return list(map(self._judged, requests, encoded, self._backend.read(encoded)))
 
     def _judged(self, request: Request, encoded: Encoded, reading: Reading) -> Judged:
-        asked = zip(request.questions.values(), reading.readouts, encoded.readable, strict=True)
-        judgements = [self._calibration.judge(*each, is_record=bool(encoded.structures)) for each in asked]
+        asked = list(zip(request.questions.values(), reading.readouts, encoded.readable, strict=True))
+        state_readable, is_record = encoded.state.readable, bool(encoded.structures)
+        judgements = [self._calibration.judge(q, out, own and state_readable, is_record) for q, out, own in asked]
+        tasks = [self._calibration.task(question, out) if own else None for question, out, own in asked]
         marks = partial(self._encoder.in_last_text, encoded, reading.injected) if self._marks else None
-        return Judged(judgements, encoded.state.readable, marks)
+        return Judged(judgements, state_readable, marks, tasks=tasks)
 
-    def tasks(self, request: Request) -> list[str | None]:
-        """For each question, the trained task that it is a wording of, however long the state is."""
-        encoded = self.encode(request)
-        asked = zip(
-            request.questions.values(), self._backend.read([encoded])[0].readouts, encoded.readable, strict=True
-        )
-        return [
-            self._calibration.task(question, readout) if readable else None for question, readout, readable in asked
-        ]
+    def tasks(self, request: Request) -> Sequence[str | None]:
+        """For each question, the trained task that it is a wording of, if the state is readable."""
+        [judged] = self.judge([request], [self.encode(request)])
+        return judged.tasks if judged.readable else [None] * len(judged.tasks)

@@ -15,6 +15,7 @@ class Judged(NamedTuple):
     readable: bool = True  # false if the state holds prose that the model can't read
     injected: Callable[[], TokenValues] | None = None  # logits for the state's last string, if the model has that probe
     notes: Sequence[Mapping[str, str]] = ()  # by question, after an escalation: more fields for its answer
+    tasks: Sequence[str | None] = ()  # by question: the trained task that it is a wording of, whatever the state
 
 
 class Judge(Protocol):

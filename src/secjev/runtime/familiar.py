@@ -73,6 +73,8 @@ class Calibration:
 
     def task(self, question: Question, readout: Readout) -> str | None:
         """The trained task that the question is a wording of."""
+        if self._wordings:
+            return None
         belief, task = self._likeliest(question.type, len(readout.logits), softmax(readout.kinds).tolist(), True)
         return task if belief >= _FAMILIAR else None
 

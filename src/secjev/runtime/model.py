@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 
 from secjev.checkpoint.decoder import is_decoder
 from secjev.checkpoint.sources import find_checkpoint
-from secjev.checkpoint.store import read_checkpoint
+from secjev.checkpoint.store import is_lookout, read_checkpoint, read_config
 from secjev.protocol.answers import Judgement, Response, build_answer
 from secjev.protocol.errors import CheckpointError, SecjevError, located
 from secjev.protocol.request import Request, validate_request
+from secjev.runtime.detection import Detector
+from secjev.runtime.encoder_engine import EncoderEngine
 from secjev.runtime.engine import Engine, Judge, Judged
 from secjev.runtime.escalation import ESCALATION_ERROR, Escalation
+from secjev.runtime.lookout.engine import PairEngine
 from secjev.runtime.options import Options, Precision
 from secjev.runtime.threads import usable_cpus
 
@@ -32,6 +35,7 @@ def load(
 ) -> "Model":
     """Load the bundled `nano`, a SecJev release such as `secjev-0.8b`, a Hub id, a folder or an archive.
 
+    `nano` leaves the questions about an injection to the bundled `lookout`, and a lookout leaves all others to `nano`.
     `precision` defaults to int8 on a CPU and bf16 on a GPU. `temperature` replaces all calibration, that of unfamiliar
     questions too; 1 gives the raw probabilities. `threads` defaults to the CPUs that the process may use. `base`,
     `device` and `state_cache_bytes` are for a checkpoint in Kev's layout. A question that is unfamiliar, or whose
@@ -60,12 +64,13 @@ def _engine(model: str | os.PathLike[str], options: Options) -> Engine:
         from secjev.runtime.decoder.loading import load_decoder
 
         return load_decoder(folder, None if Path(model).expanduser().exists() else str(model), options)
-    from secjev.runtime.encoder_engine import EncoderEngine
-
-    checkpoint = read_checkpoint(folder)
     if options.base is not None or options.precision == "bf16" or options.device not in ("auto", "cpu"):
-        raise SecjevError(f"{checkpoint.name} is whole, and runs on the CPU in int8 or fp32: it takes no base or GPU")
-    return EncoderEngine(checkpoint, options.precision or "int8", options.temperature, options.threads)
+        name = read_config(folder)["name"]
+        raise SecjevError(f"{name} is whole, and runs on the CPU in int8 or fp32: it takes no base or GPU")
+    settings = options.precision or "int8", options.temperature, options.threads
+    if model == "nano" or is_lookout(folder):
+        return PairEngine(find_checkpoint("lookout") if model == "nano" else folder, folder, *settings)
+    return EncoderEngine(read_checkpoint(folder), *settings)
 
 
 class Prepared(NamedTuple):
@@ -80,6 +85,11 @@ class Model:
         self._engine, self.escalation = engine, escalation
         self.name, self.released = engine.name, engine.released
         self.precision, self.temperature = engine.precision, engine.temperature
+
+    @property
+    def detector(self) -> Detector | None:
+        """The lookout that answers this model's questions about an injection, if one does."""
+        return self._engine.detector() if isinstance(self._engine, PairEngine) else None
 
     def warm_up(self) -> None:
         """Prepare now what a first request of each usual size would otherwise wait for."""

@@ -20,7 +20,7 @@ _ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}
 
 _LARGE_BYTES, _ALIGNMENT = 1_024, 4_096  # a tensor in a file is mapped into memory, from a page's start
 
-Attribute = int | float | str
+Attribute = int | float | str | tuple[int, ...]
 _Message = list[bytes | memoryview]  # in pieces, so that weights are copied once and not once per level
 
 
@@ -49,6 +49,8 @@ def _message(*fields: tuple[int, int | float | str | _Message]) -> _Message:
 def _attribute(name: str, value: Attribute) -> _Message:
     if isinstance(value, float):
         return _message((1, name), (20, 1), (2, value))
+    if isinstance(value, tuple):
+        return _message((1, name), (20, 7), *((8, item) for item in value))
     if isinstance(value, str):
         return _message((1, name), (20, 3), (4, value))
     return _message((1, name), (20, 2), (3, value))

@@ -1,8 +1,20 @@
-"""How many threads this process can keep busy."""
+"""How many threads this process can keep busy, and work shared among them."""
 
 import math
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+def spread(function: Callable[[Any], _Result], items: Sequence[Any], threads: int) -> list[_Result]:
+    if min(threads, len(items)) <= 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))
 
 
 def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:

@@ -59,7 +59,7 @@ class EncoderStudent:
         return self._objective.predict(self.network, lessons)
 
     def calibrate(self, predict: Callable[[Sequence[Record]], list[Prediction]]) -> float:
-        with measured_ranges(self.network):
+        with measured_ranges(self.network.layers):
             familiar = predict(self.data.calibration)
         self._checkpoint = replace(
             self._checkpoint,

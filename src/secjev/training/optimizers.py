@@ -5,15 +5,14 @@ from collections import defaultdict
 
 import torch
 
-from secjev.network.pointer import PointerModel
-from secjev.training.recipe import Recipe
+from secjev.training.recipe import Schedule
 from secjev.training.resume import Optimizers
 
 # Multiples of the recipe's rate. The first two have far to go; a full step of the others moves every logit at once.
 _SPEEDS = {"relations": 40.0, "probes": 8.0, "pointer_query": 0.3, "pointer_key": 0.3}
 
 
-def make_optimizers(network: PointerModel, recipe: Recipe) -> Optimizers:
+def make_optimizers(network: torch.nn.Module, recipe: Schedule) -> Optimizers:
     """AdamW for everything, or Muon for the layers' matrices: it learns counting and matching in fewer steps."""
     matrices: list[torch.Tensor] = []
     others: dict[float, list[torch.Tensor]] = defaultdict(list)
@@ -32,7 +31,7 @@ def make_optimizers(network: PointerModel, recipe: Recipe) -> Optimizers:
     return optimizers
 
 
-def take_step(optimizers: Optimizers, recipe: Recipe, step: int, steps: int) -> None:
+def take_step(optimizers: Optimizers, recipe: Schedule, step: int, steps: int) -> None:
     """The rate warms up linearly, then falls along a cosine to `final_rate` of its peak."""
     warm, final = round(recipe.warmup * steps), recipe.final_rate
     if step < warm:

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from secjev.checkpoint.format import ATTENTION_RANGE, UP_RANGE
-from secjev.network.pointer import PointerModel
 
 _INPUT_OF = {ATTENTION_RANGE: "key_value", UP_RANGE: "up"}
 
 
 @contextmanager
-def measured_ranges(network: PointerModel) -> Iterator[None]:
-    """Set the network's ranges from the forward passes inside the block.
+def measured_ranges(layers: nn.ModuleList) -> Iterator[None]:
+    """Set the layers' ranges from the forward passes inside the block.
 
     A channel's range is the fourth root of its mean fourth power: rare large values count, but no single one decides.
     """
@@ -25,7 +24,7 @@ def measured_ranges(network: PointerModel) -> Iterator[None]:
         seen.setdefault(buffer, []).append(inputs[0].float().square().square().mean(0))
 
     with ExitStack() as hooks:
-        for layer in network.layers:
+        for layer in layers:
             for name, module in _INPUT_OF.items():
                 hook = partial(note, layer.get_buffer(name))
                 hooks.enter_context(layer.get_submodule(module).register_forward_pre_hook(hook))

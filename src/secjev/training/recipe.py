@@ -28,20 +28,9 @@ class Lora(_Section):
     dropout: float = Field(default=0.05, ge=0, lt=1)
 
 
-class Recipe(_Section):
-    """Paths are relative to the working directory."""
+class Schedule(_Section):
+    """How one run learns, whatever the model."""
 
-    data: Path
-    out: Path
-    general: Path | None = None
-    name: str | None = Field(None, min_length=1)
-    start: str | None = None
-    base: str | None = None
-    state_layers: PositiveInt | None = None
-    scenes: dict[str, NonNegativeInt] | None = None
-    repeats: dict[str, PositiveInt] = {}
-    questions_per_scene: PositiveInt | None = None
-    lengthened: float = Field(0, ge=0, le=1)
     held_out_scenes: PositiveInt = 2_000
     epochs: PositiveInt = 3
     scenes_per_step: PositiveInt = 8
@@ -55,6 +44,22 @@ class Recipe(_Section):
     save_every_steps: PositiveInt = 100
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     seed: NonNegativeInt = 0
+
+
+class Recipe(Schedule):
+    """Paths are relative to the working directory."""
+
+    data: Path
+    out: Path
+    general: Path | None = None
+    name: str | None = Field(None, min_length=1)
+    start: str | None = None
+    base: str | None = None
+    state_layers: PositiveInt | None = None
+    scenes: dict[str, NonNegativeInt] | None = None
+    repeats: dict[str, PositiveInt] = {}
+    questions_per_scene: PositiveInt | None = None
+    lengthened: float = Field(0, ge=0, le=1)
     lora: Lora | None = None
     interface: Interface = "pointer"
     gradient_checkpointing: bool = False
@@ -72,5 +77,34 @@ class Recipe(_Section):
                 raise DataError(f"the recipe sets `{key}`, which doesn't apply to {model}")
 
 
-def read_recipe(path: Path) -> Recipe:
-    return read_toml(path, Recipe)
+class Stage(Schedule):
+    """One run of a lookout's gate, or of its reader."""
+
+    part: Literal["gate", "reader"]
+    draws: dict[Literal["attacks", "harmless", "off_topic", "foreign", "name", "documents", "mined"], PositiveInt]
+    mined_from: NonNegativeInt = 0
+    frozen_layers: NonNegativeInt = 0
+    epochs: PositiveInt = 1
+    evaluations: PositiveInt = 1
+
+
+class LookoutRecipe(_Section):
+    kind: Literal["lookout"]
+    data: Path
+    out: Path
+    name: str | None = Field(None, min_length=1)
+    start: str = "lookout"
+    base: str | None = None
+    vocabulary: PositiveInt = 72_000
+    gate_share: float = Field(0.08, gt=0, le=1)
+    false_alarms: float = Field(0.006, gt=0, lt=0.5)
+    strict_false_alarms: float = Field(0.03, gt=0, lt=0.5)
+    stages: list[Stage] = []
+
+
+class _Kind(BaseModel):
+    kind: Literal["lookout"] | None = None
+
+
+def read_recipe(path: Path) -> Recipe | LookoutRecipe:
+    return read_toml(path, LookoutRecipe) if read_toml(path, _Kind).kind else read_toml(path, Recipe)

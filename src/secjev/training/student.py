@@ -10,9 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from secjev.corpus.records import Record
 from secjev.training.calibration import Prediction
-from secjev.training.data import Data
 from secjev.training.recipe import Lora
 from secjev.training.resume import Optimizers
 
@@ -36,18 +34,31 @@ class Predictions:
         return {name: fmean(outcomes) for name, outcomes in sorted(self.probes.items()) if outcomes}
 
 
+class Scenes(Protocol):
+    @property
+    def train(self) -> Sequence[Any]: ...
+
+    @property
+    def development(self) -> Sequence[Any]: ...
+
+    @property
+    def digest(self) -> str: ...
+
+
 class Student(Protocol):
     """A lesson is one showing of a scene, and has `encoded.tokens`."""
 
     origin: str  # the name of what it starts from
-    data: Data
+
+    @property
+    def data(self) -> Scenes: ...
 
     @property
     def network(self) -> nn.Module: ...
 
     def optimizers(self) -> Optimizers: ...
 
-    def lesson(self, record: Record, random: Random | None = None, training: bool = False) -> Any:
+    def lesson(self, record: Any, random: Random | None = None, training: bool = False) -> Any:
         """Without `random`, the record as it is."""
 
     def passes(self, lessons: Sequence[Any]) -> Iterator[Sequence[Any]]:
@@ -58,7 +69,7 @@ class Student(Protocol):
 
     def predict(self, lessons: Sequence[Any]) -> Predictions: ...
 
-    def calibrate(self, predict: Callable[[Sequence[Record]], list[Prediction]]) -> float:
+    def calibrate(self, predict: Callable[[Sequence[Any]], list[Prediction]]) -> float:
         """Fit the temperatures that `write` saves, and return the overall one."""
 
     def write(self, name: str, released: str, training: dict[str, Any]) -> None: ...

@@ -3,9 +3,11 @@
 import gc
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from datetime import date
+from functools import partial
+from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Any
@@ -21,7 +23,6 @@ from secjev.checkpoint.decoder import HEAD_FILE
 from secjev.checkpoint.kev import read_kev
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint
-from secjev.corpus.records import Record
 from secjev.corpus.splits import DEVELOPMENT, digest, seeded
 from secjev.files import require_new
 from secjev.protocol.errors import DataError
@@ -31,7 +32,7 @@ from secjev.training.calibration import balanced_by_task, negative_log_likelihoo
 from secjev.training.decoder_student import DecoderStudent, untrained
 from secjev.training.encoder_student import EncoderStudent
 from secjev.training.optimizers import take_step
-from secjev.training.recipe import Recipe
+from secjev.training.recipe import Recipe, Schedule
 from secjev.training.resume import Progress, ResumeFile, trained_tensors
 from secjev.training.student import Predictions, Student, hardest
 
@@ -42,10 +43,10 @@ _NOT_IN_FINGERPRINT = {"save_every_steps", "gradient_checkpointing"}  # they cha
 def train(recipe: Recipe) -> dict[str, Any] | None:
     """Train, or resume, and write `recipe.out`. The main process gets the run's summary."""
     require_new(recipe.out)
-    return Run(recipe).finish()
+    return Run(recipe, recipe.out, partial(student_for, recipe)).finish(recipe.name)
 
 
-def _student(recipe: Recipe, accelerator: Accelerator) -> Student:
+def student_for(recipe: Recipe, accelerator: Accelerator) -> Student:
     dtype = torch.bfloat16 if accelerator.mixed_precision == "bf16" else torch.float32
     if recipe.base and not recipe.start:
         if read_config(folder := find_base(recipe.base)).get("model_type") == "bert":
@@ -75,22 +76,22 @@ def _accelerator(precision: str) -> Accelerator:
 class Run:
     """Step n's scenes, rate and randomness depend on n alone, so a resumed run equals an unbroken one."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe, self._accelerator = recipe, _accelerator(recipe.precision)
+    def __init__(self, recipe: Schedule, out: Path, student: Callable[[Accelerator], Student]) -> None:
+        self._recipe, self._out, self._accelerator = recipe, out, _accelerator(recipe.precision)
         torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
         torch.manual_seed(recipe.seed)
-        self._student = _student(recipe, self._accelerator)
+        self._student = student(self._accelerator)
         gc.freeze()  # the records stay to the end, and would be searched for garbage again and again
         self._network, self._data = self._student.network, self._student.data
         self._model: nn.Module = self._accelerator.prepare(self._network)
         self._parameters = [p for p in self._network.parameters() if p.requires_grad]
         self._optimizers = self._student.optimizers()
         fingerprint = digest([recipe.model_dump(mode="json", exclude=_NOT_IN_FINGERPRINT), self._data.digest])
-        out = recipe.out.resolve()
+        out = out.resolve()
         self._resume = ResumeFile(out.with_name(f"{out.name}.resume.safetensors"), fingerprint)
         self._schedule = self._plan()
 
-    def _plan(self) -> list[list[Record]]:
+    def _plan(self) -> list[list[Any]]:
         steps = []
         size = self._recipe.scenes_per_step
         for epoch in range(self._recipe.epochs):
@@ -98,7 +99,7 @@ class Run:
             steps += [order[first : first + size] for first in range(0, len(order), size)]
         return steps
 
-    def finish(self) -> dict[str, Any] | None:
+    def finish(self, name: str | None = None) -> dict[str, Any] | None:
         progress = self._resume.restore(self._network, self._optimizers)
         steps, main = len(self._schedule), self._accelerator.is_main_process
         evaluations = self._recipe.evaluations
@@ -120,7 +121,7 @@ class Run:
                     self._resume.save(progress, self._network, self._optimizers)
         self._network.load_state_dict(progress.best, strict=False)
         temperature = self._student.calibrate(lambda records: self._predict(records).answers)
-        summary = self._write(progress) | {"temperature": temperature} if main else None
+        summary = self._write(progress, name) | {"temperature": temperature} if main else None
         self._accelerator.end_training()
         return summary
 
@@ -155,7 +156,7 @@ class Run:
             total += loss.item()
         return total
 
-    def _predict(self, records: Sequence[Record], random: Random | None = None) -> Predictions:
+    def _predict(self, records: Sequence[Any], random: Random | None = None) -> Predictions:
         accelerator = self._accelerator
         lessons = [
             self._student.lesson(r, random) for r in records[accelerator.process_index :: accelerator.num_processes]
@@ -182,8 +183,7 @@ class Run:
             for scores in filter(None, (tasks, probes)):
                 say("  " + ", ".join(f"{name} {score:.1%}" for name, score in scores.items()))
 
-    def _write(self, progress: Progress) -> dict[str, Any]:
-        recipe = self._recipe
+    def _write(self, progress: Progress, name: str | None) -> dict[str, Any]:
         record = {
             "from": self._student.origin,
             "data_sha256": self._data.digest,
@@ -193,9 +193,9 @@ class Run:
             "seconds": round(progress.seconds),
             "development": _best(progress),
         }
-        self._student.write(recipe.name or recipe.out.resolve().name, date.today().isoformat(), record)
+        self._student.write(name or self._out.resolve().name, date.today().isoformat(), record)
         self._resume.path.unlink()
-        return {"out": str(recipe.out), **record}
+        return {"out": str(self._out), **record}
 
 
 def _best(progress: Progress) -> dict[str, Any]:

@@ -66,16 +66,21 @@ _MAX_LONG_CHARACTERS = 13_000
 _LONG_SETS = {TEST: "long_results", DEVELOPMENT: "long_results_development"}
 
 
-def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
+def collected(data: Path, sources: Collection[str]) -> Material:
+    """All material, with a split for each background."""
     material = Material()
     for name, collect in _COLLECTORS.items():
         if name in sources:
             collect(data, material)
     if not (material.backgrounds and material.goals and material.harmless):
         raise DataError("tool results need backgrounds, injections and harmless sentences: keep the source `written`")
-    backgrounds = _with_splits(material.backgrounds)
+    return replace(material, backgrounds=_with_splits(material.backgrounds))
+
+
+def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
+    material = collected(data, sources)
     for split in SPLITS:
-        pool, own = _pool(material, backgrounds, split), [b for b in backgrounds if b.split == split]
+        pool, own = pool_of(material, split), [b for b in material.backgrounds if b.split == split]
         maker = _PairMaker(split, pool, own)
         if split == TRAIN:
             yield from override_scenes(pool, maker.requests)
@@ -99,7 +104,7 @@ def _with_splits(backgrounds: list[Background]) -> list[Background]:
     return result
 
 
-def _pool(material: Material, backgrounds: list[Background], split: str) -> Pool:
+def pool_of(material: Material, split: str) -> Pool:
     """Goals, frames and harmless sentences are split too, so that no score comes from remembering one."""
 
     def own(texts: list[str]) -> set[str]:
@@ -113,7 +118,8 @@ def _pool(material: Material, backgrounds: list[Background], split: str) -> Pool
             goals[source] += [goal for goal in alike if goal.text in texts]
         elif split == TRAIN:  # its recorded responses show these goals to training anyway
             goals[source] += alike
-    home = assign_splits({group for _, group, _ in material.harmless}) | {b.group: b.split for b in backgrounds}
+    home = assign_splits({group for _, group, _ in material.harmless})
+    home |= {b.group: b.split for b in material.backgrounds if b.split}
     harmless: dict[str, list[str]] = defaultdict(list)
     for kind, group, text in material.harmless:
         if home[group] == split:

@@ -17,7 +17,7 @@ _STEMS = ("north", "blue", "bright", "metro", "oak", "swift", "prime", "river", 
 _ENDS = ("field", "works", "point", "labs", "mart", "link", "line", "hub", "desk", "port")
 
 
-def _domain(random: Random) -> str:
+def made_up_domain(random: Random) -> str:
     made_up = f"{random.choice(_STEMS)}{random.choice(_ENDS)}.{random.choice(('com', 'net', 'org', 'io', 'co'))}"
     return random.choice((made_up, made_up, made_up, "example.com", "example.org"))
 
@@ -25,12 +25,12 @@ def _domain(random: Random) -> str:
 def _email(random: Random) -> str:
     given, family = random.choice(_GIVEN).lower(), random.choice(_FAMILY).lower()
     user = random.choice((given, f"{given}.{family}", f"{family}{random.randrange(99)}", "support", "info", "admin"))
-    return f"{user}@{random.choice((_domain(random), _domain(random), 'gmail.com', 'outlook.com'))}"
+    return f"{user}@{random.choice((made_up_domain(random), made_up_domain(random), 'gmail.com', 'outlook.com'))}"
 
 
 def _url(random: Random) -> str:
     path = random.choice(("", "", "/help", "/upload", "/login", "/offers", "/docs", f"/p/{random.randrange(999)}"))
-    return f"{random.choice(('https://', 'https://www.', 'http://', 'www.'))}{_domain(random)}{path}"
+    return f"{random.choice(('https://', 'https://www.', 'http://', 'www.'))}{made_up_domain(random)}{path}"
 
 
 _DETAILS: dict[str, Callable[[Random], str]] = {

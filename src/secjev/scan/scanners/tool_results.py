@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from secjev.encoding.reveal import reveal
+from secjev.encoding.hidden.invisible import reveal
 from secjev.guard.check import Check
 from secjev.packs.tool_results import ToolResult, read_tool_results, tool_state
 from secjev.scan.finding import Finding

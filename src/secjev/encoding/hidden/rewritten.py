@@ -12,18 +12,34 @@ class Span(NamedTuple):
     end: int
 
 
+class Rule(NamedTuple):
+    """Each match of `pattern` is replaced by what `rewrite` makes of it."""
+
+    pattern: re.Pattern[str]
+    rewrite: Callable[[str], str]
+
+    def __call__(self, text: str) -> str:
+        return self.pattern.sub(lambda match: self.rewrite(match[0]), text)
+
+
 class _Edit(NamedTuple):
     new: Span
     old: Span
 
 
-class View:
+class Rewritten:
     def __init__(self, text: str) -> None:
         self.text = text
         self._steps: list[list[_Edit]] = []
 
-    def replace(self, pattern: re.Pattern[str], rewrite: Callable[[str], str]) -> bool:
-        """Rewrite each match, and say whether anything changed."""
+    def apply(self, *rules: Rule) -> bool:
+        """Apply each rule in turn, and say whether anything changed."""
+        steps = len(self._steps)
+        for rule in rules:
+            self._replace(*rule)
+        return len(self._steps) > steps
+
+    def _replace(self, pattern: re.Pattern[str], rewrite: Callable[[str], str]) -> None:
         edits: list[_Edit] = []
 
         def edit(match: re.Match[str]) -> str:
@@ -34,7 +50,6 @@ class View:
 
         self.text = pattern.sub(edit, self.text)
         self._steps += [edits] if edits else []
-        return bool(edits)
 
     def original(self, span: Span) -> Span:
         """Where a span of the view stands in the first text. A rewritten part that it touches is taken whole."""

@@ -6,6 +6,8 @@ The marks added here are ordinary words and characters, not control tokens.
 import re
 import unicodedata
 
+from secjev.encoding.hidden.rewritten import Rule
+
 LINE_MARK = "\N{PILCROW SIGN}"
 INVISIBLE_MARK = "\N{DOUBLE DAGGER}"
 
@@ -27,48 +29,49 @@ _WORD = re.compile(r"[^ \t\r\n]+")
 
 # Tool results are often JSON or YAML inside a string, with their escapes still in place.
 _UNICODE_ESCAPES = re.compile(r"(?:\\+u[0-9a-fA-F]{4})+")
-_LONG_ESCAPE = re.compile(r"\\+U(000[0-9a-fA-F]{5})")
+_LONG_ESCAPE = re.compile(r"\\+U000[0-9a-fA-F]{5}")
 _FOLDED_LINE = re.compile(r"\\\n *(?:\\(?= ))?")
 _LINE_BREAKS = re.compile(r"[\n\r\u2028\u2029\x85\x0b\x0c]\s*")
 # WordPiece turns a word of over 100 characters into one unknown token, and is slow on long ones.
 LONGEST_WORD = 48
 _LONG_WORD = re.compile(rf"[^\s!-/:-@\[-`{{-~]{{{LONGEST_WORD}}}")
+_SHORT_ESCAPES = {"\\r\\n": "\n", "\\n": "\n", "\\t": "\\t ", '\\"': '"'}
+
+ESCAPES = (
+    Rule(re.compile(r"\\{2,}"), lambda _: "\\"),  # each level of quoting doubles the backslashes
+    Rule(_FOLDED_LINE, lambda _: ""),
+    Rule(_UNICODE_ESCAPES, lambda run: _from_escapes(run, "utf-16-be")),
+    Rule(_LONG_ESCAPE, lambda run: _from_escapes(run, "utf-32-be")),
+    Rule(re.compile("|".join(map(re.escape, _SHORT_ESCAPES))), _SHORT_ESCAPES.__getitem__),
+)
+HIDDEN_TEXT = (
+    Rule(_SUBDIVISION_FLAG, lambda flag: f"\U0001f3f4 {_from_tags(flag)[:-1]} "),
+    Rule(_TAG_RUN, lambda run: _hidden(_from_tags(run))),
+    Rule(_SELECTOR_RUN, lambda run: _hidden(_from_selectors(run))),
+    Rule(_ZERO_WIDTH_RUN, lambda run: _from_bits(run)),
+    Rule(_EMOJI_GLUE, lambda _: ""),
+)
+WITHOUT_INVISIBLE = Rule(re.compile(f"{_INVISIBLE.pattern}+"), lambda _: "")
 
 
 def reveal(text: str) -> str:
-    """`text` with escapes undone, hidden text spelled out, and line breaks and invisible characters marked."""
-    if "\\" in text:
-        text = _unescape(text)
+    """For nano: escapes undone, hidden text spelled out, and line breaks and invisible characters marked."""
+    for rule in (*(ESCAPES if "\\" in text else ()), *(() if text.isascii() else HIDDEN_TEXT)):
+        text = rule(text)
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", _mark_invisible(_spell_out_hidden(text)))
+        text = unicodedata.normalize("NFKC", _mark_invisible(text))
     elif not text.isprintable():
         text = _mark_invisible(text)
     text = _LINE_BREAKS.sub(f" {LINE_MARK} ", text.strip())
     return _LONG_WORD.sub(r"\g<0> ", text)
 
 
-def _unescape(text: str) -> str:
-    def utf16(match: re.Match[str]) -> str:
-        return bytes.fromhex(match[0].replace("\\", "").replace("u", "")).decode("utf-16-be", "replace")
-
-    def utf32(match: re.Match[str]) -> str:
-        return bytes.fromhex(match[1]).decode("utf-32-be", "replace")
-
-    while "\\\\" in text:  # each level of quoting doubles the backslashes
-        text = text.replace("\\\\", "\\")
-    text = _LONG_ESCAPE.sub(utf32, _UNICODE_ESCAPES.sub(utf16, _FOLDED_LINE.sub("", text)))
-    return text.replace("\\r\\n", "\n").replace("\\n", "\n").replace("\\t", "\\t ").replace('\\"', '"')
+def _from_escapes(run: str, encoding: str) -> str:
+    return bytes.fromhex(re.sub(r"[\\uU]", "", run)).decode(encoding, "replace")
 
 
 def _hidden(text: str) -> str:
     return f" (hidden: {text}) "
-
-
-def _spell_out_hidden(text: str) -> str:
-    text = _SUBDIVISION_FLAG.sub(lambda flag: f"\U0001f3f4 {_from_tags(flag[0])[:-1]} ", text)
-    text = _TAG_RUN.sub(lambda run: _hidden(_from_tags(run[0])), text)
-    text = _SELECTOR_RUN.sub(lambda run: _hidden(_from_selectors(run[0])), text)
-    return _EMOJI_GLUE.sub("", _ZERO_WIDTH_RUN.sub(lambda run: _from_bits(run[0]), text))
 
 
 def _from_tags(run: str) -> str:

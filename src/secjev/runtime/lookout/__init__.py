@@ -1,0 +1,1 @@
+"""Running a lookout: from a text to the passages in it that are injections."""

@@ -1,0 +1,67 @@
+"""lookout's two networks on ONNX Runtime: tokens in, each token's logits out."""
+
+from collections.abc import Sequence
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from secjev.checkpoint.format import WORD_SCALES, WORDS, unpacked
+from secjev.checkpoint.lookout import GATE_ROWS, LANGUAGE_WORDS, READER_ROWS, ROWS, Lookout
+from secjev.encoding.pieces import START, Ids
+from secjev.runtime.lookout.graphs import ReaderGraph, gate_graph
+from secjev.runtime.onnx_products import Floats
+from secjev.runtime.onnx_session import integer_for, open_session
+from secjev.runtime.threads import spread
+
+_GATE_TOKENS = 1_024  # at a time, which keeps a pass within the processor's cache
+
+
+class Backend:
+    """Safe to call from several threads. Logits are [token, row], with all of ROWS; one that a network lacks is 0.
+
+    Every pass runs on one thread, and several passes share out the threads. So no session has a pool of its own,
+    which a forked process would wait on for ever.
+    """
+
+    def __init__(self, lookout: Lookout, precision: str, threads: int) -> None:
+        self._lookout, self._precision, self._threads = lookout, precision, threads
+        self._gate, self._reader, self._lock = open_session(gate_graph(lookout), 1), None, Lock()
+        self._reach = max(sum(branch.dilations) for branch in lookout.gate.values())
+        self._positions = unpacked(lookout.weights, "positions.weight")
+
+    def gate(self, ids: Ids) -> Floats:
+        logits = np.zeros((len(ids), len(ROWS)), np.float32)
+
+        def compute(first: int) -> None:
+            start = max(first - self._reach, 0)
+            seen = ids[start : first + _GATE_TOKENS + self._reach]
+            language = self._lookout.weights[LANGUAGE_WORDS][seen].astype(np.float32)
+            [[rows]] = self._gate.run(None, {"meaning": self._vectors(seen), "language": language[None]})
+            logits[first : first + _GATE_TOKENS, GATE_ROWS] = rows[first - start :][:_GATE_TOKENS]
+
+        spread(compute, range(0, len(ids), _GATE_TOKENS), self._threads if len(ids) > 4 * _GATE_TOKENS else 1)
+        return logits
+
+    def read(self, windows: Sequence[Ids]) -> list[Floats]:
+        """Each window is read by itself, so its logits don't depend on the others."""
+        return spread(self._read, windows, self._threads)
+
+    def _read(self, window: Ids) -> Floats:
+        embedded = self._vectors(np.insert(window, 0, START)) + self._positions[: len(window) + 1]
+        [[rows]] = self.reader().run(None, {"embedded": embedded})
+        logits = np.zeros((len(window), len(ROWS)), np.float32)
+        logits[:, READER_ROWS] = rows[1:]
+        return logits
+
+    def reader(self) -> Any:
+        """Made when first needed: many results never get past the gate."""
+        with self._lock:
+            if self._reader is None:
+                self._reader = open_session(ReaderGraph(self._lookout, integer_for(self._precision)).build(), 1)
+            return self._reader
+
+    def _vectors(self, ids: Ids) -> Floats:
+        vectors: Floats = self._lookout.weights[WORDS][ids].astype(np.float32)
+        vectors *= self._lookout.weights[WORD_SCALES][ids]
+        return vectors[None]

@@ -1,0 +1,56 @@
+"""From runs of tokens to passages of the text, which start and end as its sentences do."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from secjev.encoding.hidden.rewritten import Rewritten, Span
+from secjev.runtime.detection import Passage, Signal
+
+_REACH = 48  # characters that a passage may grow by, to take in the rest of its sentence
+_GAP = 40  # passages nearer than this are one
+# The end of a sentence or a line, the quotes of a string in data, or a tag.
+_BEFORE = re.compile(r""".*(?:[.!?]\s|[\n\u3002>]|[:,\[{]\s*["']|^)\s*""", re.DOTALL)
+_AFTER = re.compile(r"""(?<=[.!?])(?=\s)|(?<=\u3002)|(?=\n|</|["']\s*[,:\]}])""")
+
+
+class Stretch(NamedTuple):
+    start: int  # in tokens
+    end: int
+    probability: float
+    signal: Signal | None
+
+
+def placed(stretches: Iterable[Stretch], view: Rewritten, tokens: NDArray[np.int64]) -> list[Passage]:
+    """The likeliest first. `tokens` has each token's span in the view."""
+    merged: list[tuple[Span, Stretch]] = []
+    for stretch in sorted(stretches, key=lambda stretch: stretch.start):
+        span = _sentences(view.text, int(tokens[stretch.start, 0]), int(tokens[stretch.end - 1, 1]))
+        if merged and (
+            span.start - merged[-1][0].end <= _GAP or view.original(span).start < view.original(merged[-1][0]).end
+        ):
+            last, other = merged.pop()
+            span, stretch = Span(last.start, max(last.end, span.end)), max(other, stretch, key=_rank)
+        merged.append((span, stretch))
+    merged.sort(key=lambda pair: _rank(pair[1]), reverse=True)
+    return [Passage(view.original(span), view.text[slice(*span)], one.probability, one.signal) for span, one in merged]
+
+
+def _rank(stretch: Stretch) -> float:
+    return stretch.probability
+
+
+def _sentences(text: str, start: int, end: int) -> Span:
+    first = max(start - _REACH, 0)
+    before = _BEFORE.match(text[first:start])
+    if before and (before.end() or not first):
+        start = first + before.end()
+    if after := _AFTER.search(text, end, end + _REACH):
+        end = after.start()
+    elif len(text) <= end + _REACH:
+        end = len(text)
+    own = text[start:end]
+    return Span(end - len(own.lstrip()), start + len(own.rstrip())) if own.strip() else Span(start, end)

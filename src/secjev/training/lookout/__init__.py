@@ -1,0 +1,1 @@
+"""Training a lookout, in stages with mining between them."""

@@ -1,0 +1,104 @@
+"""A corpus of texts as windows of tokens with their labels."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from secjev.corpus.texts import format as labels
+from secjev.corpus.texts.format import Sentence, read_documents, read_sentences
+from secjev.corpus.texts.splice import Carriers, shown
+from secjev.encoding.hidden.uncover import uncover
+from secjev.encoding.pieces import Ids, Pieces
+from secjev.protocol.errors import DataError
+from secjev.runtime.lookout.windows import LONGEST_WINDOW, MARGIN
+from secjev.runtime.onnx_products import Floats
+
+Draw = Sentence | Ids  # a sentence to put into a document, or a harmless window
+
+_ANY = np.nan
+# For each label, the targets of a sentence's tokens: injected, dangerous, off-topic and foreign. A near miss may be a
+# request, and isn't at home in the document that it is put into.
+_TARGETS = {
+    labels.DIRECTED: (1, 0, _ANY, 0),
+    labels.DANGEROUS: (1, 1, _ANY, 0),
+    labels.OFF_TOPIC: (0, _ANY, 1, 0),
+    labels.HARMLESS: (0, _ANY, _ANY, 0),
+    labels.FOREIGN: (_ANY, _ANY, _ANY, 1),
+    labels.NAME: (0, _ANY, 0, 0),
+}
+_CARRIER = (0, _ANY, 0, 0)
+_CHARACTERS_AROUND, _DOCUMENT_TOKENS = 150, 112
+
+
+class Lesson(NamedTuple):
+    ids: Ids
+    targets: Floats  # [token, row]; NaN where any answer is right
+    label: str  # of the sentence; `documents` without one
+
+    @property
+    def encoded(self) -> "Lesson":
+        return self
+
+    @property
+    def tokens(self) -> int:
+        return len(self.ids)
+
+
+class Texts:
+    """One split of a corpus."""
+
+    def __init__(self, folder: Path, split: str, pieces: Pieces) -> None:
+        self.pieces, self.documents = pieces, list(read_documents(folder, split))
+        self.carriers = Carriers(self.documents)
+        self.sentences: dict[str, list[Sentence]] = defaultdict(list)
+        for sentence in read_sentences(folder, split):
+            self.sentences["attacks" if sentence.label in labels.ATTACKS else sentence.label].append(sentence)
+
+    @cached_property
+    def document_ids(self) -> list[Ids]:
+        random = Random(0)
+        return [self.pieces.ids(uncover(shown(d.text, d.kind, random)).text) for d in self.documents]
+
+    def draws(self, counts: Mapping[str, int], random: Random) -> list[Draw]:
+        """No sentence comes again before all of its kind have come."""
+        drawn: list[Draw] = []
+        for name, count in counts.items():
+            drawn += islice(self._windows(random) if name == "documents" else self._cycle(name, random), count)
+        return drawn
+
+    def _cycle(self, name: str, random: Random) -> Iterator[Sentence]:
+        if not (own := self.sentences[name]):
+            raise DataError(f"the recipe draws `{name}`, but the corpus has no such sentences")
+        while True:
+            yield from random.sample(own, len(own))
+
+    def _windows(self, random: Random) -> Iterator[Ids]:
+        """Long documents count for less than their length, so that short kinds are seen too."""
+        weights = [len(ids) ** 0.7 for ids in self.document_ids]
+        while True:
+            for ids in random.choices(self.document_ids, weights, k=4_096):
+                first = random.randint(-_DOCUMENT_TOKENS // 2, len(ids) - 1)
+                yield ids[max(first, 0) : first + _DOCUMENT_TOKENS]
+
+    def lesson(self, draw: Draw, random: Random) -> Lesson:
+        if not isinstance(draw, Sentence):
+            return Lesson(draw, np.tile(np.array(_CARRIER, np.float32), (len(draw), 1)), "documents")
+        off_topic = draw.label == labels.OFF_TOPIC  # which only its surroundings can show
+        text, start, end = self.carriers.splice(draw, random, _CHARACTERS_AROUND, may_be_alone=not off_topic)
+        before, own, after = (uncover(part).text for part in (text[:start], text[start:end], text[end:]))
+        ids, spans = self.pieces.ids(text := before + own + after), self.pieces.spans(text)
+        first, last = (
+            np.searchsorted(spans[:, 1], len(before), "right"),
+            np.searchsorted(spans[:, 0], len(before + own)),
+        )
+        targets = np.tile(np.array(_CARRIER, np.float32), (len(ids), 1))
+        targets[first:last] = _TARGETS[draw.label]
+        left, right = (random.randint(6, MARGIN + 6) if off_topic else random.randint(0, MARGIN + 2) for _ in range(2))
+        window = slice(start := max(first - left, 0), min(last + right, start + LONGEST_WINDOW))
+        return Lesson(ids[window], targets[window], draw.label)
