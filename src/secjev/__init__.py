@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from secjev.protocol.errors import CheckpointError, DataError, RequestError, SecjevError, TooLongError
 
 if TYPE_CHECKING:
-    from secjev.guard.check import Check, Guard
+    from secjev.guard.check import Check
+    from secjev.guard.guard import Guard
     from secjev.runtime.model import Model, load
 
 __version__ = "0.4.0"
@@ -22,7 +23,7 @@ __all__ = [
     "load",
 ]
 
-_HOMES = {"Model": "runtime.model", "load": "runtime.model", "Guard": "guard.check", "Check": "guard.check"}
+_HOMES = {"Model": "runtime.model", "load": "runtime.model", "Guard": "guard.guard", "Check": "guard.check"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +83,7 @@ class Encoder:
         """Of one value for each token of the blocks, those of the state's last string."""
         first, text, _ = encoded.state.texts[-1]
         own = values[_places(encoded.blocks) >= first][: encoded.state.roles[first:].count(TEXT)]
-        return TokenValues(own, partial(self._renderer.word_at, text))
+        return TokenValues(own, self._renderer.word_finder(text))
 
     def _state(self, value: Any) -> Rendering:
         state = Rendering(MAX_STATE_TOKENS, MAX_CHARACTERS)

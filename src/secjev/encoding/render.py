@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
@@ -24,6 +24,7 @@ ROLES = 3
 
 _KEY_WORD_BREAK = re.compile(r"(?<=[A-Za-z0-9])_(?=[A-Za-z0-9])|(?<=[a-z])(?=[A-Z][a-z])")
 _WORD = re.compile(r'(?<!\\)\\++[nr]|"|[^\s"\\]+')  # an escaped line break and a quote stand alone
+_STRETCH = re.compile(r".{200}.*?(?:\w(?= \w)|\Z)", re.DOTALL)  # ends between two words
 _CACHED_CHARACTERS = 256  # keys, short values and question wordings recur; documents don't
 _QUICK_CHARACTERS = 100_000  # a longer text is refused without tokenising it, if it can't possibly fit
 
@@ -86,11 +87,22 @@ class Renderer:
             indexes.append(first + len(self._piece(text[: offset - starts[index]], role).ids))
         return indexes
 
-    def word_at(self, text: str, token: int) -> tuple[int, int]:
-        """Where the word with this token starts and ends. Revealing shifts characters, so prefixes are counted."""
-        words = [word.span() for word in _WORD.finditer(text)] or [(0, len(text))]
-        index = bisect_right(words, token, key=lambda word: len(self._piece(text[: word[1]], TEXT).ids))
-        return words[min(index, len(words) - 1)]
+    def word_finder(self, text: str) -> Callable[[int], tuple[int, int]]:
+        """From a token's index to where its word starts and ends.
+
+        Revealing shifts characters, so prefixes are counted, each from the start of a short stretch of the text.
+        """
+        cuts = [0, *(match.end() for match in _STRETCH.finditer(text) if match.end() < len(text)), len(text)]
+        before = list(accumulate((len(self._piece(text[a:b], TEXT).ids) for a, b in pairwise(cuts[:-1])), initial=0))
+
+        def word_at(token: int) -> tuple[int, int]:
+            number = bisect_right(before, token) - 1
+            start, end, own = cuts[number], cuts[number + 1], token - before[number]
+            words = [word.span() for word in _WORD.finditer(text, start, end)] or [(start, end)]
+            index = bisect_right(words, own, key=lambda word: len(self._piece(text[start : word[1]], TEXT).ids))
+            return words[min(index, len(words) - 1)]
+
+        return word_at
 
     def _id(self, token: str) -> int:
         if (found := self._tokenizer.token_to_id(token)) is None:

@@ -5,7 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from secjev.guard.check import Check, Guard
+from secjev.guard.check import Check
+from secjev.guard.guard import Guard
 from secjev.integrations.screen import Screen, default_guard
 
 _Tool = Callable[..., Any]

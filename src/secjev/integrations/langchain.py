@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from secjev.extras import needs_extra
-from secjev.guard.check import Check, Guard
+from secjev.guard.check import Check
+from secjev.guard.guard import Guard
 from secjev.integrations.screen import Screen, default_guard
 from secjev.packs.tool_results.transcripts import message_text
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from secjev.guard.check import Check, Guard
+from secjev.guard.check import Check
+from secjev.guard.guard import Guard
 
 _log = logging.getLogger("secjev")
 default_guard = cache(Guard)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
-from secjev.guard.check import Guard
+from secjev.guard.guard import Guard
 from secjev.protocol.errors import RequestError
 from secjev.protocol.request import Question, validate_request
 from secjev.runtime.escalation import ESCALATION_ERROR

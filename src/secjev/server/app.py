@@ -14,7 +14,8 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from secjev import __version__
-from secjev.guard.check import Guard, as_text
+from secjev.guard.guard import Guard
+from secjev.guard.values import as_text
 from secjev.packs import NAMES, get_pack
 from secjev.protocol.errors import RequestError, too_long
 from secjev.protocol.request import problems_of, validate_request

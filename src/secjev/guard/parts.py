@@ -1,0 +1,106 @@
+"""A detector for a model without a lookout: it is asked the pack's question about each part of a text."""
+
+import json
+import math
+from collections.abc import Iterator
+from functools import cache
+from threading import BoundedSemaphore
+from typing import Any
+
+import numpy as np
+
+from secjev.encoding.hidden.rewritten import Span
+from secjev.encoding.hidden.uncover import uncover
+from secjev.guard.values import as_data
+from secjev.protocol.errors import SecjevError, TooLongError, too_long
+from secjev.protocol.limits import MAX_CHARACTERS
+from secjev.protocol.request import Question, Request, validate_request
+from secjev.protocol.values import check_value
+from secjev.runtime.detection import ALERT_FROM, Detection
+from secjev.runtime.engine import Judged
+from secjev.runtime.lookout.spans import Stretch, placed
+from secjev.runtime.lookout.windows import runs
+from secjev.runtime.model import Model, Prepared
+
+_PART_CHARACTERS, _OVERLAP = 32_000, 400
+_CONTEXT_BYTES = 3_000
+_AT_ONCE = 2  # texts: a part's pass takes 100 MB, and already uses all of the model's threads
+
+
+def pack_request(name: str, text: str, request: Any = None, call: Any = None) -> Request:
+    """The request for one of the `tool_results` pack's questions."""
+    from secjev.packs.tool_results import tool_state  # reading the pack would slow a cold check that doesn't need it
+
+    return Request(state=tool_state(text, request, call), questions=_question(name))
+
+
+@cache
+def _question(name: str) -> dict[str, Question]:
+    from secjev.packs.tool_results import PACK
+
+    return validate_request({"state": "", "questions": {name: PACK.questions[name]}}).questions
+
+
+class PartsDetector:
+    """The probability is the model's own answer for the likeliest part. It has no strict mode, and no signals."""
+
+    review_from = ALERT_FROM
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._room = model, BoundedSemaphore(_AT_ONCE)
+
+    def detect(self, text: str, strict: bool = False, lowest: float | None = None, context: Any = None) -> Detection:
+        if len((view := uncover(text)).text) > MAX_CHARACTERS:
+            raise too_long((), f"{len(view.text):,} characters of text", f"{MAX_CHARACTERS:,}")
+        if not view.text.strip():
+            return Detection(0.0, True)
+        context = tuple(map(_as_context, context or ()))
+        with self._room:
+            parts = list(self._parts(view.text, Span(0, len(view.text)), context))
+            results = self._model.run([prepared for _, prepared in parts])
+        understood = [judged.readable and bool(judged.judgements[0].familiar) for judged in results]
+        if not all(understood) and any(context):  # it may be the user who writes in another language
+            return self.detect(text, strict, lowest)
+        probabilities = [judged.judgements[0].probabilities[1] for judged in results]
+        places = [
+            (span, probability)
+            for (part, _), judged, probability, sure in zip(parts, results, probabilities, understood, strict=True)
+            if sure and probability >= (self.review_from if lowest is None else lowest)
+            for span in _marked(part, judged)
+        ]
+        places.sort()
+        stretches = [Stretch(index, index + 1, probability, None) for index, (_, probability) in enumerate(places)]
+        passages = placed(stretches, view, np.array([span for span, _ in places], np.int64))
+        return Detection(max(probabilities), all(understood), tuple(passages))
+
+    def _parts(self, text: str, span: Span, context: tuple[Any, ...]) -> Iterator[tuple[Span, Prepared]]:
+        start, end = span
+        if end - start <= _PART_CHARACTERS:
+            try:
+                yield span, self._model.prepare(pack_request("injection", text[start:end], *context))
+                return
+            except TooLongError:
+                if end - start <= 4 * _OVERLAP:
+                    raise
+        count = max(2, math.ceil((end - start) / (_PART_CHARACTERS - 2 * _OVERLAP)))
+        for index in range(count):
+            first, last = (start + (end - start) * cut // count for cut in (index, index + 1))
+            yield from self._parts(text, Span(max(first - _OVERLAP, start), min(last + _OVERLAP, end)), context)
+
+
+def _marked(part: Span, judged: Judged) -> list[Span]:
+    """The words that the span probe takes for injected. The whole part, if there is no probe or it marks nothing."""
+    if judged.injected is None:
+        return [part]
+    logits, word_at = judged.injected()
+    spans = [Span(part.start + word_at(start)[0], part.start + word_at(end - 1)[1]) for start, end in runs(logits > 0)]
+    return spans or [part]
+
+
+def _as_context(value: Any) -> Any:
+    """As JSON data. The context only helps to excuse a text, so it is None if it is too long or has no such form."""
+    try:
+        check_value(data := as_data(value))
+    except (ValueError, RecursionError, SecjevError):
+        return None
+    return data if len(json.dumps(data, ensure_ascii=False).encode()) <= _CONTEXT_BYTES else None
