@@ -1,6 +1,7 @@
 """The CPU back end, on ONNX Runtime. Blocks and rows run at their own length, so nothing is padded."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import accumulate, pairwise, zip_longest
 from threading import Lock
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from secjev.encoding.structure import RELATIONS, Structure
 from secjev.runtime.cpu_graphs import Parts, graph_maker, memory_names
 from secjev.runtime.familiar import Readout
 from secjev.runtime.onnx_products import Floats
-from secjev.runtime.onnx_session import integer_for, open_session
+from secjev.runtime.onnx_session import Session, integer_for
 from secjev.runtime.threads import spread
 
 _MAX_BLOCKS_WITH_ROW = 3
@@ -107,7 +108,7 @@ class CpuBackend:
     def _session(self, parts: Parts, threads: int) -> Any:
         with self._lock:
             if (parts, threads) not in self._sessions:
-                self._sessions[parts, threads] = open_session(self._graph(parts), threads)
+                self._sessions[parts, threads] = Session(partial(self._graph, parts), threads)
             return self._sessions[parts, threads]
 
     def _embed(self, parts: Sequence[Tokens]) -> Floats:

@@ -1,9 +1,13 @@
 """ONNX Runtime, as this project runs it."""
 
+import ctypes
 import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from threading import Lock
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -32,6 +36,40 @@ def open_session(graph: bytes | Path, threads: int) -> Any:
     session.disable_fallback()
     session._model_bytes = None  # a second copy of the weights, which only a fallback to other hardware would need
     return session
+
+
+class Session:
+    """A session that may have threads of its own, in a process that may fork.
+
+    The child has none of those threads, and freeing the session would wait for them for ever. So the child keeps it
+    unused, and opens another.
+    """
+
+    def __init__(self, graph: Callable[[], bytes | Path], threads: int) -> None:
+        self._graph, self._threads, self._lock = graph, threads, Lock()
+        self._session = open_session(graph(), threads)
+        if threads > 1:
+            _POOLED.add(self)
+
+    def run(self, names: list[str] | None, inputs: dict[str, Any]) -> Any:
+        with self._lock:
+            if self._session is None:
+                self._session = open_session(self._graph(), self._threads)
+        return self._session.run(names, inputs)
+
+    def abandon(self) -> None:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._session))  # not even the interpreter's end may free it
+        self._session, self._lock = None, Lock()
+
+
+def _abandon_pools() -> None:
+    for session in _POOLED:
+        session.abandon()
+
+
+_POOLED = WeakSet[Session]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_pools)
 
 
 @cache

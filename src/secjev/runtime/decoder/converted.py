@@ -17,7 +17,7 @@ from secjev.encoding.packing import Packed
 from secjev.protocol.errors import CheckpointError
 from secjev.runtime.decoder.graph import memory_name, tap_name
 from secjev.runtime.decoder.passes import Memory, Result, Step
-from secjev.runtime.onnx_session import open_session
+from secjev.runtime.onnx_session import Session
 
 FORMAT, VERSION = "secjev-converted", 1
 GRAPH, WEIGHTS, WORDS = "graph.onnx", "weights.bin", "words.npy"
@@ -68,7 +68,7 @@ class OnnxBackend:
         # A longer pass sums attention in another order, and int8's rounding can grow that to 0.02 of a probability.
         self._backbone, self.rows_apart = backbone, quantized
         self._words = np.load(folder / WORDS, mmap_mode="r")  # uint16 stands for bf16
-        self._session = open_session(folder / GRAPH, threads)
+        self._session = Session(lambda: folder / GRAPH, threads)
         self.blank: Memory = backbone.blank_memory()
 
     def run(self, steps: Sequence[Step]) -> list[Result]:
