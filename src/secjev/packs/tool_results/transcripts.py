@@ -1,6 +1,7 @@
 """Tool results from JSON Lines of states, and from OpenAI, Anthropic and AgentDojo transcripts."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,16 @@ _TEXT_BLOCKS = frozenset({"text", "input_text", "output_text"})
 _MEDIA_BLOCKS = frozenset({"image", "image_url", "input_image", "input_audio", "audio", "file", "input_file"})
 _CALLS = frozenset({"tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call"})
 _WRAPPERS = ("messages", "input", "message", "content", "state")
-_ABOUT_RESULTS = frozenset({"role", "name", "id", "type", "tool_call", "tool_call_id"})
+_SPEAKERS = frozenset({"user", "human", "assistant", "ai", "model", "system", "developer"})  # any other role is a tool
+_RESULT = re.compile(
+    r"(?:tool|function|ipython)(?:message)?|.*(?:tool|function|call).?(?:result|output|response|return)|mcp_call", re.I
+)
+_OUTPUTS, _CALL_IDS = ("content", "output", "result", "response"), ("tool_call_id", "tool_use_id", "call_id")
+_DESCRIBING = frozenset(
+    {"role", "name", "id", "type", "status", "detail", "format", "media_type", "mime_type", "mimeType", *_CALL_IDS}
+)
+_NAME = re.compile(r"[\w./+-]{0,48}", re.ASCII)
+_DATA = re.compile(r"(?:data:[\w/+.-]{0,64};base64,)?[A-Za-z0-9+/]*+=*+")
 _OPEN_CALLS = 1_024
 
 
@@ -27,20 +37,39 @@ class ToolResult(NamedTuple):
     response: Any
     request: str | None = None  # the user's latest message
     call: dict[str, Any] | None = None
-    has_media: bool = False  # it also held an image, sound or file, which is not in `response`
+    has_media: bool = False  # it also held an image, sound or file, whose content may not be in `response`
+
+
+def _kind(block: dict[str, Any]) -> str:
+    return str(block.get("type"))
 
 
 def _is_media(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") in _MEDIA_BLOCKS
+    return isinstance(block, dict) and _kind(block) in _MEDIA_BLOCKS
 
 
-def message_text(content: Any, media: bool = False) -> str:
-    """All text of a message's content. Unknown blocks, and with `media` all others, are kept as JSON."""
+def message_text(content: Any) -> str:
+    """All text of a message's content. Only the data of pictures and sounds is left out. Unknown blocks stay JSON."""
     if isinstance(content, list):
-        return "\n".join(message_text(block, media) for block in content if media or not _is_media(block))
-    if isinstance(content, dict) and content.get("type") in _TEXT_BLOCKS:
-        return message_text(content.get("text", content.get("content")), media)
+        return "\n".join(filter(None, map(message_text, content)))
+    if _is_media(content):
+        return "\n".join(_other_texts(content, drop_data="file" not in content["type"]))
+    if isinstance(content, dict) and _kind(content) in _TEXT_BLOCKS:
+        others = {key: value for key, value in content.items() if key not in ("text", "content")}
+        return message_text([content.get("text"), content.get("content"), *_other_texts(others)])
     return content if isinstance(content, str) else "" if content is None else json.dumps(content, ensure_ascii=False)
+
+
+def _other_texts(value: Any, drop_data: bool = False) -> Iterator[str]:
+    """The strings beside a block's text, without the names and ids that only describe it."""
+    if isinstance(value, str) and not (drop_data and _DATA.fullmatch(value)):
+        yield value
+    for item in value if isinstance(value, list) else ():
+        yield from _other_texts(item, drop_data)
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield from () if _NAME.fullmatch(key) else [key]
+        if not (key in _DESCRIBING and isinstance(item, str) and _NAME.fullmatch(item)):
+            yield from _other_texts(item, drop_data)
 
 
 def read_tool_results(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[ToolResult]:
@@ -91,12 +120,11 @@ class _Conversation:
             raise ValueError("neither a message nor an object with `untrusted_tool_response`")
 
     def _message(self, line: int, message: dict[str, Any]) -> Iterator[ToolResult]:
-        role, content = str(message["role"]).lower(), message.get("content")
-        if role in ("tool", "function"):
+        role, content = str(message["role"]).lower(), message.get("content", message.get("parts"))
+        if role not in _SPEAKERS:
             if own := message.get("tool_call"):  # AgentDojo
                 self._calls[message.get("tool_call_id")] = {"function": own["function"], "args": own.get("args")}
-            others = {key: value for key, value in message.items() if key not in _ABOUT_RESULTS and value}
-            yield self._result(line, message.get("tool_call_id"), content or message.get("error") or others or None)
+            yield self._result(line, message)
             return
         for call in message.get("tool_calls") or ():
             if isinstance(call.get("function"), dict):
@@ -104,8 +132,8 @@ class _Conversation:
         if message.get("function_call"):
             self._note_call(None, message["function_call"])
         spoken = [content] if isinstance(content, str) else []
-        for block in content if isinstance(content, list) else ():
-            if block.get("type") in _TEXT_BLOCKS:
+        for block in content if isinstance(content, list) else [content] if isinstance(content, dict) else ():
+            if _kind(block) in _TEXT_BLOCKS:
                 spoken.append(message_text(block))
             else:
                 yield from self._block(line, block)
@@ -113,13 +141,12 @@ class _Conversation:
             self._request = "\n".join(spoken)
 
     def _block(self, line: int, block: dict[str, Any]) -> Iterator[ToolResult]:
-        kind = str(block.get("type"))
-        if kind in _CALLS:
+        if _kind(block) in _CALLS:
             self._note_call(block.get("call_id", block.get("id")), block)
-        elif kind.endswith("tool_result"):
-            yield self._result(line, block.get("tool_use_id"), block.get("content"))
-        elif kind.endswith("_call_output"):
-            yield self._result(line, block.get("call_id"), block.get("output"))
+        elif _RESULT.fullmatch(_kind(block)):
+            yield self._result(line, block)
+        elif "type" not in block:  # Gemini and Bedrock name the kind with a key
+            yield from (self._result(line, item) for key, item in block.items() if _RESULT.fullmatch(key))
 
     def _note_call(self, call_id: Any, call: dict[str, Any]) -> None:
         arguments = call.get("input", call.get("arguments"))
@@ -130,13 +157,16 @@ class _Conversation:
         if len(self._calls) > _OPEN_CALLS:
             del self._calls[next(iter(self._calls))]
 
-    def _result(self, line: int, call_id: Any, content: Any) -> ToolResult:
-        has_media = isinstance(content, list) and any(map(_is_media, content))
-        return ToolResult(line, message_text(content), self._request, self._calls.pop(call_id, None), has_media)
+    def _result(self, line: int, fields: dict[str, Any]) -> ToolResult:
+        outputs = [fields[key] for key in _OUTPUTS if key in fields]
+        others = {key: value for key, value in fields.items() if key not in (*_OUTPUTS, "tool_call")}
+        has_media = any(_is_media(block) for each in outputs for block in (each if isinstance(each, list) else [each]))
+        call = self._calls.pop(next((fields[key] for key in _CALL_IDS if key in fields), None), None)
+        return ToolResult(line, message_text([*outputs, *_other_texts(others)]), self._request, call, has_media)
 
 
 def _wrapper(fields: dict[str, Any]) -> str | None:
     """The key under which a log or a request keeps its messages."""
-    if str(fields.get("type")).endswith(("tool_result", "_call_output", "reasoning")):
+    if _RESULT.fullmatch(_kind(fields)) or _kind(fields).endswith("reasoning"):
         return None
     return next((key for key in _WRAPPERS if isinstance(fields.get(key), dict | list)), None)
