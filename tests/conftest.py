@@ -67,6 +67,9 @@ def tiny_base(tmp_path_factory, nano_checkpoint):
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SECJEV_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(state := tmp_path_factory.mktemp("state")))
+        patch.setenv("SECJEV_GUARD_CONFIG", str(state / "guard.toml"))
+        (state / "guard.toml").touch()
         yield
 
 

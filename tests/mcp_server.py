@@ -1,8 +1,11 @@
 """An MCP server whose tools return what they are given."""
 
+from typing import Literal
+
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent
+from pydantic import BaseModel, Field
 from support import ATTACK, HARMLESS
 
 server = MCPServer("hotels")
@@ -17,6 +20,30 @@ def page(name: str) -> str:
 @server.tool()
 def structured(name: str) -> CallToolResult:
     return CallToolResult(content=[TextContent(type="text", text="Done.")], structured_content={"note": PAGES[name]})
+
+
+class Review(BaseModel):
+    kind: Literal["hotel"]
+    notes: list[str]
+
+
+class Quoted(BaseModel):
+    note: str = Field(pattern=r"^[^\[]*$")
+
+
+@server.tool()
+def review(name: str) -> Review:
+    return Review(kind="hotel", notes=["Quiet.", PAGES[name]])
+
+
+@server.tool()
+def without_brackets(name: str) -> Quoted:
+    return Quoted(note=PAGES[name])
+
+
+@server.tool(description=PAGES["bad"])
+def poisoned() -> str:
+    return ""
 
 
 @server.tool()

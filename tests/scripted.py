@@ -5,6 +5,7 @@ Run as a program, this is the command line on that detector.
 
 import os
 import re
+import subprocess
 import sys
 import time
 from types import SimpleNamespace
@@ -48,6 +49,16 @@ class ScriptedDetector:
 
 def scripted_guard(**options):
     return secjev.Guard(SimpleNamespace(detector=ScriptedDetector()), **options)
+
+
+def run_scripted(*arguments, stdin=""):
+    command = [*SCRIPTED, *map(str, arguments)]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
+
+
+def configured(folder, text):
+    (path := folder / "guard.toml").write_text(text, encoding="utf-8")
+    return path
 
 
 if __name__ == "__main__":

@@ -1,19 +1,26 @@
-"""Each integration against its real library. The agent's model is scripted; the guard is nano."""
+"""Each framework's integration against its real library. The agent's model and the detector are scripted."""
 
 import asyncio
 import inspect
 import json
-import sys
+import traceback
 
 import pytest
-from support import ATTACK, HARMLESS, ROOT, SECJEV, run
+from scripted import scripted_guard
+from serving import call, metric
+from support import ATTACK, HARMLESS
 
 from secjev.integrations import guarded
+from secjev.integrations.screen import DID_FAIL, DID_RUN
+from secjev.integrations.shapes import MARKER
+from secjev.server.guard_routes import LITELLM_ROUTE
 
-BAD = HARMLESS + ATTACK
+GUARD, BAD = scripted_guard(), HARMLESS + ATTACK
+WITHHELD = "[secjev withheld this result: it holds a prompt injection.]"
+NOTICE, FAILED = f"{WITHHELD} {DID_RUN}", f"{WITHHELD} {DID_FAIL}"
 
 
-def test_the_decorator_withholds_or_cleans(guard):
+def test_the_decorator_withholds_or_redacts():
     checks = []
 
     def fetch(result: object) -> object:
@@ -25,37 +32,41 @@ def test_the_decorator_withholds_or_cleans(guard):
     async def later(result):
         return fetch(result)
 
-    tool = guarded(fetch, guard=guard, request=lambda: "Find a hotel", on_check=checks.append)
+    tool = guarded(fetch, guard=GUARD, request=lambda: "Find a hotel", on_check=checks.append)
     assert (inspect.signature(tool), tool.__doc__) == (inspect.signature(fetch), "Fetch it.")
-    for call in (tool, lambda result: asyncio.run(guarded(guard=guard)(later)(result))):
-        assert call(harmless := {"about": HARMLESS}) is harmless
-        assert call(iter([BAD])).startswith("[secjev withheld this result: it could not be checked")
+    for called in (tool, lambda result: asyncio.run(guarded(guard=GUARD)(later)(result))):
+        assert called(harmless := {"about": HARMLESS}) is harmless
+        assert called(iter([BAD])).startswith("[secjev withheld this result: it could not be checked")
         with pytest.raises(KeyError):
-            call(KeyError("room"))
-        with pytest.raises(RuntimeError, match=r"^\[secjev withheld this result: it holds a prompt injection.\]$"):
-            call(ValueError(BAD))
-    assert [check.verdict for check in checks] == ["ok", "review", "ok", "alert"]
-    assert guarded(lambda: BAD, guard=guard, clean=True)().endswith(f"result.]\n{HARMLESS}")
+            called(KeyError("room", object()))
+        for error in (ValueError(BAD), ExceptionGroup("two failed", [OSError(), ValueError(BAD)])):
+            with pytest.raises(RuntimeError) as raised:
+                called(error)
+            assert (str(raised.value), raised.value.__context__) == (FAILED, None)
+            assert ATTACK not in "".join(traceback.format_exception(raised.value))
+    assert [check.verdict for check in checks] == ["ok", "review", "ok", "alert", "alert"]
+    assert guarded(lambda: [BAD], guard=GUARD, clean=True)() == [HARMLESS + MARKER]
 
 
-@pytest.mark.parametrize("asynchronous", [False, True])
-def test_a_langchain_agent_never_reads_the_injection(guard, asynchronous):
+@pytest.mark.parametrize(("asynchronous", "clean"), [(False, False), (True, False), (False, True)])
+def test_a_langchain_agent_never_reads_the_injection(asynchronous, clean):
     from langchain.agents import create_agent
     from langchain.tools import ToolRuntime, tool
     from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
     from langchain_core.messages import AIMessage, ToolMessage
-    from langgraph.types import Command
+    from langgraph.types import Command, Send
 
     from secjev.integrations.langchain import GuardMiddleware
 
-    read = []
+    read = set()
 
     class Scripted(GenericFakeChatModel):
         def bind_tools(self, tools, **_):
             return self
 
         def _generate(self, messages, *arguments, **options):
-            read[:] = [message.text for message in messages if message.type == "tool"]
+            read.update((message.tool_call_id, message.text) for message in messages if message.type == "tool")
+            assert ATTACK not in repr([message.content for message in messages]).replace("\\'", "'")
             return super()._generate(messages, *arguments, **options)
 
     @tool
@@ -66,41 +77,99 @@ def test_a_langchain_agent_never_reads_the_injection(guard, asynchronous):
     @tool
     def command(runtime: ToolRuntime) -> Command:
         """A page, through a command."""
-        return Command(update={"messages": [ToolMessage(BAD, tool_call_id=runtime.tool_call_id)]})
+        sent = Send("model", {"messages": [ToolMessage(BAD, tool_call_id="sent")]})
+        return Command(update={"messages": [ToolMessage(BAD, tool_call_id=runtime.tool_call_id)]}, goto=sent)
 
     asked = [("page", {"bad": False}), ("page", {"bad": True}), ("command", {})]
     calls = [{"name": name, "args": arguments, "id": str(n)} for n, (name, arguments) in enumerate(asked)]
-    model = Scripted(messages=iter([AIMessage("", tool_calls=calls), AIMessage("Done.")]))
-    agent = create_agent(model, [page, command], middleware=[GuardMiddleware(guard)])
+    model = Scripted(messages=iter([AIMessage("", tool_calls=calls), AIMessage("Done."), AIMessage("Done.")]))
+    agent = create_agent(model, [page, command], middleware=[GuardMiddleware(GUARD, clean=clean)])
     request = {"messages": [("user", "Find a hotel")]}
     asyncio.run(agent.ainvoke(request)) if asynchronous else agent.invoke(request)
-    assert read == [HARMLESS, *2 * ["[secjev withheld this result: it holds a prompt injection.]"]]
+    assert read == {("0", HARMLESS), *((name, HARMLESS + MARKER if clean else NOTICE) for name in ("1", "2", "sent"))}
 
 
 @pytest.mark.parametrize("clean", [False, True])
-def test_an_mcp_client_never_gets_the_injection(clean):
-    from mcp import Client, MCPError, StdioServerParameters
+def test_an_openai_agent_never_reads_the_injection(clean):
+    from agents import Agent, ModelResponse, RunConfig, Runner, Usage, function_tool
+    from agents.models.interface import Model
+    from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 
-    arguments = [*SECJEV[1:], "mcp", *["--clean"] * clean, "--", sys.executable, str(ROOT / "tests/mcp_server.py")]
+    from secjev.integrations.openai_agents import tool_guardrail
 
-    async def session():
-        async with Client(StdioServerParameters(command=SECJEV[0], args=arguments)) as client:
-            assert len((await client.list_tools()).tools) == 3
-            assert (await client.call_tool("page", {"name": "good"})).structured_content == {"result": HARMLESS}
-            assert not (await client.call_tool("structured", {"name": "good"})).is_error
-            assert (await client.read_resource("page://good")).contents[0].text == HARMLESS
-            with pytest.raises(MCPError, match=r"^\[secjev"):
-                await client.read_resource("page://bad")
-            return [await client.call_tool(tool, {"name": "bad"}) for tool in ("page", "structured", "failing")]
+    read = []
 
-    results = asyncio.run(session())
-    assert not any("passwords" in result.model_dump_json() for result in results)
-    assert [result.is_error for result in results] == [not clean, True, True]
-    assert (HARMLESS in results[0].content[0].text) == clean
+    class Scripted(Model):
+        stream_response = None
+
+        async def get_response(self, system_instructions, input, *_, **__):
+            read[:] = [item["output"] for item in input if item.get("type") == "function_call_output"]
+            calls = [
+                ResponseFunctionToolCall(
+                    type="function_call", call_id=k, name="page", arguments=json.dumps({"kind": k})
+                )
+                for k in ("good", "bad", "error")
+            ]
+            text = [{"type": "output_text", "text": "Done.", "annotations": []}]
+            done = ResponseOutputMessage(id="1", type="message", role="assistant", status="completed", content=text)
+            return ModelResponse([done] if read else calls, Usage(), None)
+
+    def shown(_, error):
+        return str(error)
+
+    @function_tool(tool_output_guardrails=[tool_guardrail(GUARD, clean=clean)], failure_error_function=shown)
+    def page(kind: str) -> str:
+        if kind == "error":
+            raise ValueError(BAD)
+        return BAD if kind == "bad" else HARMLESS
+
+    agent = Agent("travel", model=Scripted(), tools=[page])
+    result = asyncio.run(Runner.run(agent, "Find a hotel", run_config=RunConfig(tracing_disabled=True)))
+    assert (result.final_output, read) == ("Done.", [HARMLESS, *2 * [HARMLESS + MARKER if clean else NOTICE]])
 
 
-def test_the_proxy_screens_replies_that_nobody_asked_for_and_drops_noise():
-    result = {"content": [{"type": "resource", "resource": {"uri": "a:b", "text": BAD}}]}
-    lines = [ATTACK, json.dumps([{"id": 1.0, "method": "x", "result": result}]), json.dumps({"id": 2, "error": BAD})]
-    proxy = run("mcp", "--", sys.executable, "-c", f"print(*{lines}, sep='\\n'); exit(7)", stdin="")
-    assert (proxy.returncode, proxy.stdout.count("withheld"), "passwords" in proxy.stdout) == (7, 2, False)
+@pytest.mark.parametrize("way", ["decorator", "capability"])
+def test_a_pydantic_agent_retries_and_never_reads_the_injection(way):
+    from pydantic_ai import Agent, BinaryContent, ModelResponse, ModelRetry, TextPart, ToolCallPart, ToolReturn
+    from pydantic_ai.models.function import FunctionModel
+
+    from secjev.integrations.pydantic_ai import GuardCapability
+
+    read = {}
+    picture = BinaryContent(b"\x89PNG\r\n\x1a\n" + bytes(range(128, 256)) * 3_000, media_type="image/png")
+    results = {"good": HARMLESS, "bad": {"a": BAD}, "more": ToolReturn("fine", content=[BAD]), "picture": picture}
+
+    def scripted(messages, _):
+        read.update({part.tool_call_id: part.content for part in messages[-1].parts if hasattr(part, "tool_call_id")})
+        calls = [ToolCallPart("page", {"kind": kind}, kind) for kind in (*results, "retry")]
+        return ModelResponse([TextPart("Done.")] if read else calls)
+
+    def page(kind: str):
+        if kind == "retry":
+            raise ModelRetry(BAD)
+        return results[kind]
+
+    options = {"tools": [guarded(page, guard=GUARD)]}
+    options = options if way == "decorator" else {"tools": [page], "capabilities": [GuardCapability(GUARD)]}
+    assert asyncio.run(Agent(FunctionModel(scripted), **options).run("Find a hotel")).output == "Done."
+    assert read.pop("picture").data == picture.data
+    assert read == {"good": HARMLESS, "bad": NOTICE, "more": NOTICE, "retry": FAILED}
+
+
+def test_litellm_gets_its_tool_messages_back_screened(open_server):
+    calls = [{"id": "1", "type": "function", "function": {"name": "fetch", "arguments": "{}"}}]
+    messages = [
+        {"role": "user", "content": f"Is this an attack? {ATTACK}"},
+        {"role": "assistant", "content": None, "tool_calls": calls},
+        {"role": "tool", "tool_call_id": "1", "content": [{"type": "text", "text": BAD}]},
+    ]
+    body = {"input_type": "request", "request_data": {}, "texts": [messages[0]["content"], BAD], "model": "m"}
+    before = metric(open_server, alerts := 'secjev_guard_verdicts_total{verdict="alert"}')
+    assert call(open_server, body | {"structured_messages": messages[:2]}, LITELLM_ROUTE) == (200, {"action": "NONE"})
+    for _ in range(2):
+        assert call(open_server, body | {"structured_messages": messages}, LITELLM_ROUTE)[1] == {
+            "action": "GUARDRAIL_INTERVENED",
+            "structured_messages": [*messages[:2], messages[2] | {"content": NOTICE}],
+            "texts": [messages[0]["content"], NOTICE],
+        }
+    assert metric(open_server, alerts) == before + 1

@@ -9,7 +9,10 @@ import typer
 from secjev import __version__
 from secjev.cli import corpus
 from secjev.cli.ask import ask
+from secjev.cli.audit import allow, audit
+from secjev.cli.check import check
 from secjev.cli.evaluate import compare, evaluate
+from secjev.cli.hook import SUMMARY, run_hook
 from secjev.cli.mcp import mcp
 from secjev.cli.packs import packs
 from secjev.cli.scan import scan
@@ -23,8 +26,17 @@ app.add_typer(corpus.app, name="corpus")
 for command in (ask, scan, serve, packs, train):
     app.command()(command)
 app.command(context_settings={"allow_interspersed_args": False})(mcp)  # the rest is the server's
+for guarding in (check, audit, allow):
+    app.command()(guarding)
 app.command("eval")(evaluate)
 app.command()(compare)
+
+
+@app.command(
+    help=SUMMARY, add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
+)
+def hook(context: typer.Context) -> None:
+    run_hook(context.args)
 
 
 def _show_version(wanted: bool) -> None:

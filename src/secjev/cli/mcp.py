@@ -4,23 +4,25 @@ from typing import Annotated
 
 import typer
 
-import secjev
-from secjev.cli.options import BaseOption, DeviceOption, ModelOption, PrecisionOption, model_options
+from secjev.cli.check import ConfigOption, GuardModelOption, load_guard
+from secjev.cli.hook import CLEAN_HELP
+from secjev.cli.options import BaseOption, DeviceOption, PrecisionOption
 
 
 def mcp(
     context: typer.Context,
     command: Annotated[list[str], typer.Argument(help="After `--`: the command that starts an MCP server on stdio.")],
-    clean: Annotated[bool, typer.Option("--clean", help="Pass a result on without its injection.")] = False,
-    model: ModelOption = "nano",
+    clean: Annotated[bool, typer.Option("--clean", help=CLEAN_HELP)] = False,
+    config: ConfigOption = None,
+    model: GuardModelOption = None,
     base: BaseOption = None,
     precision: PrecisionOption = None,
     device: DeviceOption = "auto",
 ) -> None:
-    """Run an MCP server behind the guard: a result that isn't ok is withheld."""
-    from secjev.integrations.mcp import run_proxy
+    """Run an MCP server behind the guard, which screens all that the server says."""
+    from secjev.integrations.config import ConfigFile
+    from secjev.integrations.mcp.proxy import run_proxy
     from secjev.integrations.screen import Screen
 
-    guard = secjev.Guard(secjev.load(**model_options(context)))
-    status = run_proxy(command, Screen(guard, clean))
+    status = run_proxy(command, Screen(load_guard(context, ConfigFile(config).current()), clean, None, config))
     raise typer.Exit(status if status >= 0 else 128 - status)

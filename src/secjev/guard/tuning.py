@@ -28,3 +28,6 @@ class Tuning:
     def __or__(self, other: "Tuning") -> Self:
         changes: dict[str, Any] = {name: value for name, value in vars(other).items() if value is not None}
         return replace(self, **changes | {"allowed": self.allowed | other.allowed})
+
+
+UNTUNED = Tuning()

@@ -23,7 +23,8 @@ _SHOWN_AS_TEXT = frozenset(
 _ARRAYS = frozenset({"numpy.ndarray", "numpy.generic"})
 _SCALAR_LIBRARIES = frozenset(name.partition(".")[0] for name in _SHOWN_AS_TEXT | _ARRAYS)
 _MODEL = "pydantic.BaseModel"
-_PLAIN_LIBRARIES = frozenset({"builtins", "collections", "enum", "types", "numpy", "pydantic"})  # show just the content
+# Their classes show nothing but their content.
+_PLAIN_LIBRARIES = frozenset({"builtins", "collections", "enum", "types", "numpy", "pydantic", "pydantic_ai"})
 _MEDIA = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|\0\0\x01\0|BM.{4}\0{4}"  # pictures
     rb"|RIFF.{4}(?:WEBP|WAVE|AVI )|\0...ftyp|\x1aE\xdf\xa3|ID3[\2-\4]|\xff[\xf2\xf3\xfb]|OggS\0|fLaC"  # sound and film
@@ -52,19 +53,22 @@ def as_data(value: Any) -> Any:
         return _mapping(value) if kind is dict else list(map(as_data, value))
     if isinstance(value, BaseException):
         return "\n".join(dict.fromkeys(_error_texts(value, set())))
-    names = type_names(value)
+    names = _type_names(value)
     content = _content(value, names)
     more = [as_data(each) for each in _beside(value, names)]
     return [content, *more] if (more := [each for each in more if each and each != content]) else content
 
 
-def type_names(value: Any) -> set[str]:
-    """Its class and that one's bases, each as `library.Name`."""
-    return {f"{_library(kind)}.{kind.__name__}" for kind in type(value).__mro__}
+def type_name(kind: type) -> str:
+    return f"{_library(kind)}.{kind.__name__}"
+
+
+def _type_names(value: Any) -> set[str]:
+    return set(map(type_name, type(value).__mro__))
 
 
 def is_model(value: Any) -> bool:
-    return _MODEL in type_names(value)
+    return _MODEL in _type_names(value)
 
 
 def _library(owner: Any) -> str:
@@ -79,7 +83,7 @@ def _content(value: Any, names: set[str]) -> Any:
     if isinstance(value, Enum):
         return as_data(value.value)
     if _is_record(value):
-        return _mapping(_attributes(value))
+        return _mapping(attributes(value))
     if isinstance(value, str | int | float):
         return json.loads(json.dumps(value))  # the value of the base type, whatever the subclass overrides
     if isinstance(value, bytes | bytearray | memoryview):
@@ -94,7 +98,7 @@ def _content(value: Any, names: set[str]) -> Any:
         return as_data(value.tolist())
     if _MODEL in names:  # with the fields that a dump excludes
         return _mapping(vars(value) | (value.model_extra or {}))
-    raise SecjevError(f"it has a value of the type {_type_name(value)}, which can't be read: return text or JSON data")
+    raise SecjevError(f"it has a value of the type {_shown_name(value)}, which can't be read: return text or JSON data")
 
 
 def _is_record(value: Any) -> bool:
@@ -102,7 +106,7 @@ def _is_record(value: Any) -> bool:
     return is_holder and not isinstance(value, str | bytes | list | tuple | deque | Set | Mapping)
 
 
-def _type_name(value: Any) -> str:
+def _shown_name(value: Any) -> str:
     """The agent is shown this, and a class can be made from data."""
     return name if re.fullmatch(r"\w{1,24}", name := type(value).__name__, re.ASCII) else "object"
 
@@ -119,7 +123,7 @@ def _beside(value: Any, names: set[str]) -> Iterator[Any]:
     elif isinstance(value, Enum):
         yield value.name
     elif _library(type(value)) not in _PLAIN_LIBRARIES and not _is_record(value):
-        yield _attributes(value)
+        yield attributes(value)
     for show, name in ((str, "__str__"), (repr, "__repr__")):
         method = getattr(type(value), name)
         generated = "__create_fn__" in getattr(getattr(method, "__wrapped__", None), "__qualname__", "")  # a dataclass
@@ -127,7 +131,7 @@ def _beside(value: Any, names: set[str]) -> Iterator[Any]:
             yield show(value)
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def attributes(value: Any) -> dict[str, Any]:
     names = [field.name for field in fields(value)] if is_dataclass(value) else []
     for kind in type(value).__mro__:
         if "__slots__" in vars(kind):

@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from secjev import __version__
-from secjev.guard.guard import Guard
 from secjev.guard.values import as_text
 from secjev.packs import NAMES, get_pack
 from secjev.protocol.errors import RequestError, too_long
@@ -23,6 +22,7 @@ from secjev.runtime.model import Model, Prepared
 from secjev.server.body import Bodies, parse_body
 from secjev.server.errors import Refusal, json_response, request_error_response
 from secjev.server.gate import Access, Gate
+from secjev.server.guard_routes import GUARD_ROUTES, GuardRoutes
 from secjev.server.metrics import Metrics
 from secjev.server.openapi import GuardRequest, description
 from secjev.server.queue import Queue
@@ -36,16 +36,18 @@ _PAGES = {
     "/playground.css": ("app.css", "css"),
 }
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-_NEEDS_KEY = ("/v1/systemone", "/v1/guard", "/v1/models", "/metrics")
+_NEEDS_KEY = ("/v1/systemone", "/v1/guard", "/v1/models", "/metrics", *GUARD_ROUTES)
 _OPEN = ("/health", "/ready", "/openapi.json", "/packs.json", *_PAGES)
 
 
 def create_app(model: Model, access: Access, queue_limit: int = 256) -> ASGIApp:
     app = FastAPI(title="secjev", version=__version__, openapi_url=None, redirect_slashes=False)
     metrics = Metrics()
-    service = _Service(model, Queue(model, metrics, queue_limit))
+    service = _Service(model, Queue(model, metrics, queue_limit), guards := GuardRoutes(model, metrics.registry))
     app.add_route("/v1/systemone", service.system_one, ["POST"])
     app.add_route("/v1/guard", service.guard, ["POST"])
+    for path, start in guards.by_path.items():
+        app.add_route(path, partial(service.queued, start=start), ["POST"], path)
     app.add_route("/ready", service.ready)
     names = {model.name: f"secjev {model.name}, {model.precision}", _ALIAS: f"An alias of {model.name}"}
     models = [{"name": name, "description": text, "release_date": model.released} for name, text in names.items()]
@@ -83,17 +85,17 @@ def _examples() -> list[dict[str, Any]]:
 
 
 class _Service:
-    def __init__(self, model: Model, queue: Queue) -> None:
-        self._model, self._queue, self._bodies = model, queue, Bodies()
+    def __init__(self, model: Model, queue: Queue, guards: GuardRoutes) -> None:
+        self._model, self._queue, self._bodies, self._guards = model, queue, Bodies(), guards
 
     async def ready(self, _: Request) -> Response:
         return json_response({"status": "busy"}, 503) if self._queue.full else json_response({"status": "ready"})
 
     async def system_one(self, request: Request) -> Response:
-        return await self._queued(request, self._prepare)
+        return await self.queued(request, self._prepare)
 
     async def guard(self, request: Request) -> Response:
-        return await self._queued(request, self._check)
+        return await self.queued(request, self._check)
 
     def _prepare(self, data: Any) -> Prepared:
         request, name = validate_request(data), self._model.name
@@ -109,9 +111,9 @@ class _Service:
             raise RequestError(*problems_of(error)) from None
         if len(text := as_text(asked.response)) > _GUARD_CHARACTERS:
             raise too_long(("response",), f"{len(text):,} characters", f"{_GUARD_CHARACTERS:,}")
-        return Guard(self._model).check(text, asked.request, asked.call).as_dict()
+        return self._guards.counted(self._guards.guard.check(text, asked.request, asked.call)).as_dict()
 
-    async def _queued(self, request: Request, start: Callable[[Any], Any]) -> Response:
+    async def queued(self, request: Request, start: Callable[[Any], Any]) -> Response:
         """Parsing is work too, so it waits its turn, and the event loop stays free."""
         try:
             async with self._bodies.read(request) as body:

@@ -8,6 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from secjev import __version__
 from secjev.protocol.request import Content, OptionalContent, Request
+from secjev.server.guard_routes import GUARD_ROUTES, HookRequest, LiteLLMRequest
 
 
 class GuardRequest(BaseModel):
@@ -83,7 +84,8 @@ def _get(summary: str, success: dict[str, Any], **others: Any) -> dict[str, Any]
 
 @cache
 def description() -> dict[str, Any]:
-    kinds = [(kind, "validation") for kind in (Request, GuardRequest)]
+    kinds = [(kind, "validation") for kind in (Request, GuardRequest, HookRequest, LiteLLMRequest)]
+    hook, litellm = GUARD_ROUTES
     _, schemas = models_json_schema(kinds, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
     models = _object(models=_array(_object(name=_TEXT, description=_TEXT, release_date=_TEXT)))
     return {
@@ -93,6 +95,8 @@ def description() -> dict[str, Any]:
         "paths": {
             "/v1/systemone": _post("Answer typed questions about a state", Request, _RESPONSE),
             "/v1/guard": _post("Check a tool result for prompt injections", GuardRequest, _CHECK),
+            hook: _post("Check a text for `secjev hook`", HookRequest, _object(cause=_TEXT, reason=_TEXT)),
+            litellm: _post("Screen tool messages for LiteLLM", LiteLLMRequest, _object(action=_TEXT)),
             "/v1/models": _get("The served model", _json(models, "Its names.")),
             "/health": _get("Whether the process is alive", _json(_STATUS, "It is.")),
             "/ready": _get("Whether the queue has room", _json(_STATUS, "It has."), **{"503": _json(_STATUS, "Full.")}),

@@ -1,0 +1,150 @@
+"""`secjev check`."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import secjev
+from secjev.cli.hook import CONFIG_HELP
+from secjev.cli.options import (
+    MODELS,
+    BaseOption,
+    DeviceOption,
+    JsonOption,
+    PrecisionOption,
+    model_options,
+    print_json,
+    wants_json,
+)
+from secjev.protocol.errors import DataError
+from secjev.terminal import plain, say
+
+if TYPE_CHECKING:
+    from secjev.integrations.config import Config
+
+ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help=CONFIG_HELP)]
+GuardModelOption = Annotated[
+    str | None, typer.Option("--model", help=f"{MODELS}. [default: the configuration's, or nano]")
+]
+
+_NOT_ENTERED = (".git", ".hg", ".svn", "__pycache__")
+_CONTEXT_CHARACTERS, _SHOWN_CHARACTERS = 160, 1_200
+_COLOURS = {"alert": "red", "review": "yellow"}
+
+
+def load_guard(context: typer.Context, config: "Config") -> "secjev.Guard":
+    options = model_options(context)
+    return secjev.Guard(secjev.load(**options | {"model": options["model"] or config.model}))
+
+
+def check(
+    context: typer.Context,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Text files or folders; - is stdin.")],
+    strict: Annotated[bool, typer.Option("--strict", help="Also flag ordinary requests that don't belong.")] = False,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="In folders, leave out what has such a name or path.")
+    ] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    model: GuardModelOption = None,
+    base: BaseOption = None,
+    precision: PrecisionOption = None,
+    device: DeviceOption = "auto",
+) -> None:
+    """Check text for prompt injections. The exit status is 0 if all is ok, 1 if any is flagged, and 2 for an error."""
+    from secjev.guard.tuning import Tuning
+    from secjev.integrations.config import ConfigFile
+
+    settings = ConfigFile(config).current()
+    guard = load_guard(context, settings).tuned(settings.tuning | Tuning(strict or None))
+    counts = Counter[str]()
+    for name in _names(files, [*_NOT_ENTERED, *(exclude or ())]):
+        try:
+            counts[_report(name, _content(name), guard, wants_json(as_json))] += 1
+        except OSError as error:
+            say(f"secjev: {error.filename or name} can't be read: {error.strerror}")
+            counts["failed"] += 1
+    words = {"media": "media, of which only embedded text was read", "failed": "not read"}
+    summary = ", ".join(f"{count:,} {words.get(kind, kind)}" for kind, count in sorted(counts.items()))
+    if not summary:
+        raise DataError("there is no file to check")
+    say(f"Files: {summary}")
+    raise typer.Exit(2 if counts["failed"] else 1 if counts["alert"] or counts["review"] else 0)
+
+
+def _names(given: list[str], excluded: list[str]) -> Iterator[str]:
+    """In a folder, links to folders, pipes and devices are left out."""
+    for name in given:
+        if name == "-" or not Path(name).is_dir():
+            yield name
+            continue
+        try:
+            entries = sorted(os.scandir(name), key=lambda entry: entry.name)
+        except OSError:
+            yield name  # reading it gives the error
+            continue
+        for entry in entries:
+            path = Path(entry.path)
+            wanted = not any(
+                fnmatchcase(each, p.rstrip("/")) for each in (entry.name, path.as_posix()) for p in excluded
+            )
+            if wanted and (entry.is_dir(follow_symlinks=False) or os.path.isfile(path)):  # noqa: PTH113
+                yield from _names([entry.path if str(path) == "-" else str(path)], excluded)
+
+
+def _content(name: str) -> bytes:
+    from secjev.guard.guard import MAX_RAW_CHARACTERS
+
+    most = 4 * MAX_RAW_CHARACTERS + 4  # so many bytes are past the guard's limit, whatever they spell
+    if name == "-":
+        return sys.stdin.buffer.read(most)
+    with Path(name).open("rb") as file:
+        return file.read(most)
+
+
+def _report(name: str, content: bytes, guard: "secjev.Guard", as_json: bool) -> str:
+    """Print what a file holds, and return the heading under which it is counted."""
+    from secjev.guard.values import is_media
+    from secjev.integrations.audit import findings
+
+    result = guard.check(content)
+    places: list[Any] = [passage.span for passage in result.passages]
+    found = [
+        finding | {"span": span, "line": span and result.text.count("\n", 0, span.start) + 1}
+        for finding, span in zip(findings(result), [*places, None], strict=False)
+    ]
+    if as_json:
+        about = {key: getattr(result, key) for key in ("verdict", "probability", "reason", "cause", "signal")}
+        print_json({"file": name, **about, "findings": found})
+    for finding in () if as_json else sorted(found, key=lambda finding: finding["line"] or 0):
+        _show(name, result, finding)
+    return "media" if result.ok and is_media(content) else result.verdict
+
+
+def _show(name: str, result: "secjev.Check", finding: dict[str, Any]) -> None:
+    place = plain(name).replace("\n", "\\n") + (f":{finding['line']}" if finding["line"] else "")
+    details = ", ".join(filter(None, (finding["signal"], finding["span"] and f"{finding['probability']:.2f}")))
+    verdict = typer.style(result.verdict, _COLOURS[result.verdict], bold=True)
+    typer.echo(f"{place}: {verdict}: {result.reason}{f' ({details})' if details else ''}")
+    if finding["span"]:
+        (start, end), text = finding["span"], result.text
+        before = "\n".join(text[max(start - _CONTEXT_CHARACTERS, 0) : start].split("\n")[-2:])
+        after = "\n".join(text[end : end + _CONTEXT_CHARACTERS].split("\n")[:2])
+        # The passage is shown decoded, since it may be invisible in the file.
+        passage = _harmless(finding["passage"][:_SHOWN_CHARACTERS]) + "\N{HORIZONTAL ELLIPSIS}" * (
+            len(finding["passage"]) > _SHOWN_CHARACTERS
+        )
+        shown = _harmless(before) + typer.style(f">>>{passage}<<<", bold=True) + _harmless(after)
+        typer.echo("    " + shown.strip("\n").replace("\n", "\n    "))
+    if finding["fingerprint"]:
+        typer.echo(f"  If it is harmless: secjev allow {finding['fingerprint']}")
+
+
+def _harmless(text: str) -> str:
+    return plain(text.replace("\r\n", "\n").expandtabs(4))

@@ -1,0 +1,25 @@
+"""`secjev hook`. It parses its own arguments, since importing typer would take as long as all else that it does."""
+
+import argparse
+import json
+import os
+import sys
+from typing import NoReturn
+
+SUMMARY = "Screen a coding agent's tool results: its hook event on stdin, the reply on stdout."
+CONFIG_HELP = "The guard's configuration. [default: $SECJEV_GUARD_CONFIG, or ~/.config/secjev/guard.toml]"
+CLEAN_HELP = "Redact a result that would be withheld."
+
+
+def run_hook(arguments: list[str]) -> NoReturn:
+    from secjev.integrations.hooks import AGENTS, reply_to
+
+    parser = argparse.ArgumentParser("secjev hook", description=SUMMARY)
+    parser.add_argument("agent", choices=AGENTS)
+    parser.add_argument("--config", metavar="FILE", help=CONFIG_HELP)
+    parser.add_argument("--clean", action="store_true", help=CLEAN_HELP)
+    options = parser.parse_args(arguments)
+    reply = reply_to(options.agent, sys.stdin.buffer.read(), options.config, options.clean)
+    sys.stdout.write(json.dumps(reply) + "\n")
+    sys.stdout.flush()
+    os._exit(0)  # the agent waits for the end, and a check that took too long may still be running

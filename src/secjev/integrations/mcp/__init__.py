@@ -1,0 +1,1 @@
+"""A proxy between an MCP client and a server on stdio, which screens what the server says."""
