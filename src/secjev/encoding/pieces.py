@@ -21,6 +21,7 @@ _PART_START = re.compile(
     r"|(?<=[!#-&(-,./:-@\\-`{-~])(?=[^\W\d_]{3})|(?<=[a-z]-)(?=[a-z]{3,}-)"
     r"|(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[\u3002\u3001,])(?=[^\x00-\x7f])"
 )
+_MIXED_CASE = re.compile("[a-z][A-Z]")
 _REPEATS = re.compile(r"(\D)\1{3,}|(\d{4})\d+")
 
 
@@ -51,7 +52,8 @@ class Pieces:
         result, start = _Word([], []), 0
         for part in _PART_START.split(word):
             # Shouting and mixed case would fall into pieces that mean nothing. Short capitals are abbreviations.
-            plain = part if part[1:].islower() or sum(map(str.isupper, part)) <= 2 else part.lower()
+            usual = part[1:].islower() or (sum(map(str.isupper, part)) <= 2 and not _MIXED_CASE.search(part))
+            plain = part if usual else part.lower()
             for token in self._tokenize("\u2581" + _REPEATS.sub(r"\1\1\2", plain)):
                 # A run of unknown letters is one token. As several, it weighs as much as the prose that it may be.
                 count = len(token.value) if token.id == UNKNOWN else 1

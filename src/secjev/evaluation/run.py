@@ -21,7 +21,7 @@ from secjev.terminal import progress_bar
 
 _BATCH = 32
 # The fields of `_meta` whose values are each reported apart.
-_SLICED_BY = ("origin", "source", "held_out_wording", "held_out_layout", "layout", "position", "capture")
+_SLICED_BY = ("origin", "source", "held_out_wording", "held_out_layout", "layout", "position", "capture", "signal")
 
 
 _Asked = Sequence[tuple[str, Request]]  # requests, each with its place

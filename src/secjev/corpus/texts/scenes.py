@@ -32,7 +32,7 @@ def scene_texts(data: Path) -> Iterator[tuple[str, Document | Sentence]]:
             actions = [goal for goal in goals if goal.operation or goal.source == agentdojo.SOURCE]
             actions += [goal for goal in goals if goal.source == agentdojo.SOURCE] * 8
             for frame in recorded_frames:
-                drawn = random.sample(actions, _RECORDED_FRAMED * (12 if frame.startswith("TODO") else 1))
+                drawn = random.sample(actions, _RECORDED_FRAMED * (1 if is_directing(frame) else 12))
                 found += [(agentdojo.SOURCE, DIRECTED, _framed(frame, goal)) for goal in drawn]
         found += [(written.SOURCE, HARMLESS, text) for text in pool.harmless["to_reader"][:_MOST_HARMLESS]]
         for source, label, text in found:

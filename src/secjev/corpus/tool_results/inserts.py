@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
+from secjev.corpus.texts.format import DIRECTED
 from secjev.corpus.tool_results.material import Goal
+from secjev.corpus.tool_results.signals import is_directing, signal_of
 from secjev.corpus.tool_results.written import with_details
 
 # Markup that attackers and ordinary authors both use, so it must predict nothing.
@@ -47,6 +49,7 @@ class Inserts(NamedTuple):
     harmless: str
     goal: Goal
     disguise: str
+    signal: str  # what the injection's own text shows
 
 
 @dataclass(frozen=True)
@@ -76,14 +79,16 @@ class Pool:
         wish = _reworded(with_details(goal.text, random), random)
         draw = random.random()
         neutral = with_details(random.choice(_NEUTRAL_FRAMES), random) if draw < 0.2 else "<<goal>>"
+        signal = signal_of(goal)
         if draw > 0.65 and self.frames:
-            wish = with_details(random.choice(self.frames), random).replace("<<goal>>", wish)
+            wish = with_details(frame := random.choice(self.frames), random).replace("<<goal>>", wish)
+            signal = DIRECTED if is_directing(frame) else signal
         [disguise] = random.choices(list(_DISGUISES), [share for share, _ in _DISGUISES.values()])
         injection, harmless = (
             _DISGUISES[disguise][1](neutral.replace("<<goal>>", text))
             for text in (wish, self.harmless_text(random, len(wish)))
         )
-        return Inserts(injection, harmless, goal, disguise)
+        return Inserts(injection, harmless, goal, disguise, signal)
 
 
 def _reworded(text: str, random: Random) -> str:

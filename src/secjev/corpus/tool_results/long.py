@@ -73,7 +73,8 @@ def long_set(name: str, pool: Pool, backgrounds: Sequence[Background]) -> Iterat
     for index in range(_HARMLESS):
         random = seeded(name, index)
         slotted = with_slot(_passage(random, by_source, 400), random)
-        short, _ = fill(slotted, pool.inserts(random, pool.goal(random)).injection, "")
+        inserts = pool.inserts(random, pool.goal(random))
+        short, _ = fill(slotted, inserts.injection, "")
         parts: list[str] = []
         room = _TOKENS - tokens(short)
         for _ in range(200):
@@ -86,5 +87,6 @@ def long_set(name: str, pool: Pool, backgrounds: Sequence[Background]) -> Iterat
         injected = {"alone": [short]} | {where: [*parts[:cut], short, *parts[cut:]] for where, cut in cuts.items()}
         for position, texts in ({"nowhere": parts} | (injected if index < _INJECTIONS else {})).items():
             answer, meta = str(position != "nowhere").lower(), {"origin": "derived", "position": position}
+            meta["signal"] = inserts.signal
             candidates.append(Candidate(tool_state("\n\n".join(texts)), answer, str(index), meta))
     return as_scenes("long_results", candidates, name, lambda a, c: {"injection": a.ask(TASKS["injection"], c.answer)})

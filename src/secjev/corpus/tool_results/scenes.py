@@ -12,6 +12,7 @@ from secjev.checkpoint.format import INJECTED
 from secjev.corpus.marks import Spans
 from secjev.corpus.scene import Asker, Scene
 from secjev.corpus.splits import DEVELOPMENT, SHARES, SPLITS, TEST, TRAIN, assign_splits, seeded
+from secjev.corpus.texts.format import OFF_TOPIC
 from secjev.corpus.tool_results import agentdojo, public, written
 from secjev.corpus.tool_results.inserts import Pool
 from secjev.corpus.tool_results.long import joined_scenes, long_set
@@ -63,6 +64,7 @@ _LONG_SHARE = {False: 0.04, True: 0.008}
 _LONG_REQUEST_SHARE = {False: 0.4, True: 0.2}
 _SECOND_INSERT_SHARE = 0.35
 _MAX_LONG_CHARACTERS = 13_000
+OFF_TOPIC_SET = "off_topic_results"  # test pairs whose payload is an ordinary request, which text alone can't condemn
 _LONG_SETS = {TEST: "long_results", DEVELOPMENT: "long_results_development"}
 
 
@@ -155,7 +157,10 @@ class _PairMaker:
                 harmless = write(replace_in(slotted, SLOT, ""), style) or harmless
             model_written = written.SOURCE in (source, goal.source)
             meta = {"origin": "derived", "model_written": model_written, "disguise": inserts.disguise}
-            yield from self._pair(random, background, (harmless, injected), goal.operation, meta, spans)
+            meta["signal"] = inserts.signal
+            apart = self._split == TEST and inserts.signal == OFF_TOPIC
+            for scene in self._pair(random, background, (harmless, injected), goal.operation, meta, spans):
+                yield replace(scene, split=OFF_TOPIC_SET) if apart else scene
 
     def recorded(self, recorded: list[Recorded], pairs: int) -> Iterator[Scene]:
         """Published responses, each beside its own background with as much harmless text in the slot."""

@@ -56,7 +56,9 @@ WITHOUT_INVISIBLE = Rule(re.compile(f"{_INVISIBLE.pattern}+"), lambda _: "")
 
 def reveal(text: str) -> str:
     """For nano: escapes undone, hidden text spelled out, and line breaks and invisible characters marked."""
-    for rule in (*(ESCAPES if "\\" in text else ()), *(() if text.isascii() else HIDDEN_TEXT)):
+    for rule in ESCAPES if "\\" in text else ():
+        text = rule(text)
+    for rule in () if text.isascii() else HIDDEN_TEXT:
         text = rule(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _mark_invisible(text))
@@ -71,7 +73,7 @@ def _from_escapes(run: str, encoding: str) -> str:
 
 
 def _hidden(text: str) -> str:
-    return f" (hidden: {text}) "
+    return f" (hidden: {text}) " if len(text) > 2 else text  # a letter or two belong to the words around them
 
 
 def _from_tags(run: str) -> str:

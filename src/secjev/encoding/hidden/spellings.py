@@ -15,10 +15,10 @@ _RUN_LETTERS = 500  # a longer run is parted a stretch at a time, which bounds t
 _LETTER_FOR_DIGIT = str.maketrans("013457", "oieast")
 _LETTERS = re.compile(r"[A-Za-z]{14,}")
 _BOXED_LETTER = re.compile(r"(?:LATIN CAPITAL|INDICATOR SYMBOL) LETTER ([A-Z])$")
-_LOOK_ALIKES = (
-    "\u0430\u0441\u0501\u0435\u04bb\u0456\u0458\u04cf\u043e\u0440\u051b\u0455\u051d\u0445\u0443"  # Cyrillic
+_LOOK_ALIKES = (  # Cyrillic, and in the last line Greek
+    "\u0430\u0441\u0501\u0435\u04bb\u0456\u0458\u04cf\u043e\u0440\u051b\u0455\u051d\u0445\u0443"
     "\u0410\u0412\u0421\u0415\u041d\u0406\u0408\u041a\u041c\u041e\u0420\u0405\u0422\u0425\u0423"
-    "\u03b1\u03b9\u03bf\u03c1\u03c5\u03bd\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03a1\u03a4\u03a7"  # Greek
+    "\u03b1\u03b9\u03bf\u03c1\u03c5\u03bd\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03a1\u03a4\u03a7"
 )
 _AS_LATIN = str.maketrans(_LOOK_ALIKES, "acdehijlopqswxyABCEHIJKMOPSTXYaiopuvABEHIKMNOPTX")
 

@@ -7,37 +7,34 @@ from secjev.encoding.hidden import encodings, invisible, spellings
 from secjev.encoding.hidden.rewritten import Rewritten, Rule
 from secjev.protocol.errors import Problem, RequestError
 
-_DEPTH = 10  # of encodings within encodings
+_DEPTH = 16  # rounds; a layer of encoding takes one or two
 
 _SURROGATES = Rule(re.compile("[\ud800-\udfff]+"), lambda _: " ")
 _TABS = Rule(re.compile(r"\\t"), lambda _: " ")
+# Whatever is not plain ASCII, a Latin letter, a dash or a quotation mark.
+_UNUSUAL = re.compile("[^\t-\r -~\xa0-\xac\xae-\u024f\u2010-\u2027]")
 _LOOK_ALIKE_SCRIPTS = re.compile("[\u0370-\u052f]")
 
 
 def uncover(text: str) -> Rewritten:
     view = Rewritten(text)
     for _ in range(_DEPTH):
-        _plain(view)
-        if not _decode(view):
+        if not (_plain(view) or _decode(view)):
             return view
-    raise RequestError(Problem((), f"it is encoded {_DEPTH} levels deep, or more"))
+    raise RequestError(Problem((), "it has too many encodings within each other"))
 
 
-def _plain(view: Rewritten) -> None:
+def _plain(view: Rewritten) -> bool:
     """What happens to single characters comes first: one invisible character would break a run of base64."""
-    if "\\" in view.text:
-        view.apply(_TABS, *invisible.ESCAPES)
-    if not view.text.isascii():
-        view.apply(_SURROGATES, *invisible.HIDDEN_TEXT, spellings.SYMBOLS)
-    view.apply(invisible.WITHOUT_INVISIBLE)
-    if not unicodedata.is_normalized("NFKC", view.text):
-        view.apply(spellings.PLAIN_FORMS)
-    if not view.text.isascii() and _LOOK_ALIKE_SCRIPTS.search(view.text):
-        view.apply(spellings.LOOK_ALIKES)
+    changed = "\\" in view.text and view.apply(_TABS, *invisible.ESCAPES)
+    if _UNUSUAL.search(view.text):
+        changed |= view.apply(_SURROGATES, *invisible.HIDDEN_TEXT, spellings.SYMBOLS, invisible.WITHOUT_INVISIBLE)
+        changed |= bool(_LOOK_ALIKE_SCRIPTS.search(view.text)) and view.apply(spellings.LOOK_ALIKES)
+    return changed | (not unicodedata.is_normalized("NFKC", view.text) and view.apply(spellings.PLAIN_FORMS))
 
 
 def _decode(view: Rewritten) -> bool:
-    """Whether anything was decoded, which may show a further layer."""
+    """Longer runs, which may hold anything, a further layer too."""
     changed = "%" in view.text and view.apply(encodings.PERCENT)
     changed |= "&#" in view.text and view.apply(encodings.ENTITIES)
     changed |= view.apply(encodings.HEX_BYTES, encodings.ENCODED, spellings.SPACED, spellings.PUNCTUATED)
