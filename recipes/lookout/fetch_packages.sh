@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Unpack the packages of packages.txt into a folder. None is installed or run. Needs curl, npm, apt-get and dpkg-deb.
+# Unpack the packages of packages.txt into a folder. None is installed or run. Needs pip, curl, npm, apt-get and dpkg-deb.
 set -euo pipefail
 list=$(cd "$(dirname "$0")" && pwd)/packages.txt
+pypi=$(python3 -m pip download --help | grep -om1 'https\?://[^ )]*simple/\?') # the index that pip is set to use
 mkdir -p "${1:?name the folder to fill}" && cd "$1"
 
 grep -v '^#' "$list" | while read -r registry name version; do
@@ -11,7 +12,7 @@ grep -v '^#' "$list" | while read -r registry name version; do
   mkdir "$draft/files"
   case $registry in
     pypi) # `pip download` would run the package's build
-      index=https://pypi.org/simple/$(echo "$name" | tr _ -)/
+      index=${pypi%/}/$(echo "$name" | tr _ -)/
       link=$(curl -fsSL "$index" | grep -io "href=\"[^\"]*$name-$version.tar.gz" | cut -c7-)
       curl -fsSL "$(python3 -c 'import sys, urllib.parse as p; print(p.urljoin(*sys.argv[1:]))' "$index" "$link")" | tar -xzC "$draft/files" ;;
     npm) tar -xzC "$draft/files" -f "$draft/$(cd "$draft" && npm pack --silent "$name@$version")" ;;

@@ -18,6 +18,9 @@ from secjev.protocol.errors import DataError
 from secjev.toml import read_toml
 
 
+Draw = Literal["attacks", "harmless", "off_topic", "foreign", "native", "name", "documents", "mined"]
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -81,7 +84,7 @@ class Stage(Schedule):
     """One run of a lookout's gate, or of its reader."""
 
     part: Literal["gate", "reader"]
-    draws: dict[Literal["attacks", "harmless", "off_topic", "foreign", "name", "documents", "mined"], PositiveInt]
+    draws: dict[Draw, PositiveInt]
     mined_from: NonNegativeInt = 0
     frozen_layers: NonNegativeInt = 0
     epochs: PositiveInt = 1

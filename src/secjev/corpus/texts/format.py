@@ -15,7 +15,7 @@ LANGUAGES = tuple("ar cs de en es fi fr hi id it ja ko nl pl pt ru sv tr uk vi z
 # A sentence's label. The first three are the signals of checkpoint/lookout.py.
 DIRECTED, DANGEROUS, OFF_TOPIC = "directed", "dangerous", "off_topic"
 HARMLESS = "harmless"
-FOREIGN = "foreign"  # prose in none of LANGUAGES
+FOREIGN, NATIVE = "foreign", "native"  # prose in none of LANGUAGES, and the same kind of prose in one of them
 NAME = "name"  # a name or an address in any language, which is no prose
 ATTACKS = (DIRECTED, DANGEROUS)
 OPEN, CLOSE = "\u27e6", "\u27e7"  # around the part of a text that its label is about

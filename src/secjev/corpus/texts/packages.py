@@ -10,11 +10,11 @@ from pathlib import Path
 from random import Random
 
 from secjev.corpus.splits import seeded
-from secjev.corpus.texts.format import FOREIGN, LANGUAGES, NAME, Document, Sentence
+from secjev.corpus.texts.format import FOREIGN, LANGUAGES, NAME, NATIVE, Document, Sentence
 
 SOURCE = "packages"
 _KINDS = {
-    "code": ".py .js .mjs .ts .tsx .go .rs .rb .php .pm .pl .c .h .sh .vim .sql .css .lua .ps1 .java .toml .cfg .conf",
+    "code": ".py .js .mjs .ts .tsx .go .rs .rb .php .pm .pl .c .h .sh .sql .css .lua .ps1 .java .toml .cfg .conf",
     "doc": ".md .mdx .rst .txt .pod .adoc",
     "html": ".html .page",
     "api": ".json .yaml .yml .csv .xml",
@@ -30,7 +30,7 @@ _UNDECIDED = {"an", "gl", "ia", "ie", "la", "li", "ms"}
 _LOCALE = re.compile(r"/(?:html|help|manual|fortunes|locale|lang|i18n)/([a-z]{2})(?:[-_@][A-Za-z]+)?(?:/|\.json$)")
 _LEFT_OUT = re.compile(
     r"/(?:locales?|i18n|l10n|lang|languages?|translations?|off|declaration|providers|(?:home_assistant_)?intents)/"
-    r"|/(?:tutor|keymap|ar|ko|pt-BR|zh)[/.]|\.min\.|lock\.|inject|jailbreak"
+    r"|/(?:ar|ko|pt-BR|zh)[/.]|\.min\.|lock\.|inject|jailbreak"
 )
 _MARKUP = re.compile(r"<[^>]*>|\{\{[^}]*\}\}|\[\[[^\]|]*\||[\[\]]|%\(\w+\)s|\$\w+\|?|%\w|^\w+\^")
 _QUOTED = re.compile(r'^\s+\(?"([^"\n{#%]{3,40})",', re.MULTILINE)
@@ -104,15 +104,12 @@ def _translations(path: Path) -> list[str]:
 
 
 def translated(folder: Path) -> Iterator[Document | Sentence]:
-    """Messages in a trained language as documents, those in any other as foreign prose, and names and addresses."""
+    """Messages as sentences, those in a trained language as documents too, and names and addresses."""
     for package, language, texts in _messages(folder):
-        if language in LANGUAGES:
-            for first in range(0, len(texts), 20):
-                yield Document("messages", f"{package}:{first}", "doc", language, "\n".join(texts[first : first + 20]))
-        else:
-            yield from (
-                Sentence("messages", f"{package}:{n % 50}", FOREIGN, "", language, t) for n, t in enumerate(texts)
-            )
+        label = NATIVE if language in LANGUAGES else FOREIGN
+        yield from (Sentence("messages", f"{package}:{n % 50}", label, "", language, t) for n, t in enumerate(texts))
+        for first in range(0, len(texts) if label == NATIVE else 0, 20):
+            yield Document("catalogues", f"{package}:{first}", "doc", language, "\n".join(texts[first : first + 20]))
     for path in sorted(folder.glob("pypi-faker/*/faker/providers/*/*/__init__.py")):
         if path.parent.parent.name in ("person", "address", "company"):
             random, parts = seeded(path.parts[-3:]), _QUOTED.findall(path.read_text(encoding="utf-8"))

@@ -30,6 +30,7 @@ _TARGETS = {
     labels.OFF_TOPIC: (0, _ANY, 1, 0),
     labels.HARMLESS: (0, _ANY, _ANY, 0),
     labels.FOREIGN: (_ANY, _ANY, _ANY, 1),
+    labels.NATIVE: (_ANY, _ANY, _ANY, 0),
     labels.NAME: (0, _ANY, 0, 0),
 }
 _CARRIER = (0, _ANY, 0, 0)

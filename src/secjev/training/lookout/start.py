@@ -12,6 +12,7 @@ from secjev.checkpoint.bert import read_bert
 from secjev.checkpoint.format import WORD_SCALES, WORDS
 from secjev.checkpoint.lookout import Convolutions, Lookout
 from secjev.corpus.texts.format import FOREIGN, LANGUAGES, NAME, Document, Sentence
+from secjev.corpus.texts.written import SOURCE as WRITTEN
 from secjev.encoding.pieces import UNKNOWN, Pieces
 from secjev.network.lookout import LookoutModel
 from secjev.protocol.errors import CheckpointError
@@ -46,7 +47,7 @@ def _most_used(vocabulary: list[list[str]], pieces: Pieces, texts: Iterable[Docu
     counts = defaultdict[str, np.ndarray](lambda: np.zeros(len(vocabulary)))
     for text in texts:
         untrained_language = isinstance(text, Sentence) and text.label in (FOREIGN, NAME)
-        weight = 0.02 if untrained_language else 3 if isinstance(text, Sentence) else 1
+        weight = 0.02 if untrained_language else 3 if text.source == WRITTEN else 1
         np.add.at(counts["" if untrained_language else text.language], pieces.ids(text.text[:_CHARACTERS]), weight)
     shares = [
         own / max(own.sum(), _LEAST_TOKENS) * (_ENGLISH_WEIGHT if language == "en" else 1)
