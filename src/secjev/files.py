@@ -1,20 +1,23 @@
 """Reading text files, and writing so that a crash or a full disk leaves nothing half-made."""
 
+import glob
 import gzip
 import os
 import shutil
+import sys
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from secjev.protocol.errors import DataError
 
 Lines = Iterator[tuple[int, str]]
 
 PAUSE = ""  # in place of a line of a file that is being followed: there is nothing new for now
+_LOCK, _CONTENT = "lock", "secjev-draft"
 
 
 @contextmanager
@@ -47,9 +50,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
     """Yield a draft folder that becomes `folder` if the block succeeds."""
     require_new(folder)
     folder = folder.resolve()
-    draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.draft")
-    draft.mkdir(parents=True)
-    try:
+    with _draft_of(folder) as draft:
+        draft.mkdir()
         yield draft
         for path in draft.rglob("*"):
             if path.is_file():
@@ -57,8 +59,6 @@ def new_folder(folder: Path) -> Iterator[Path]:
         if folder.exists():
             folder.rmdir()
         draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager
@@ -68,16 +68,46 @@ def replaced_file(path: Path) -> Iterator[Path]:
         yield path
         return
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
-    try:
+    with _draft_of(path) as draft:
         yield draft
         _flush(draft)
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[Path]:
+    """A free path in a hidden folder beside `target`. What killed writers left for it, or for `target.*`, is removed.
+
+    The folder also catches a library's own temporary files, such as those of safetensors. Its lock shows that its
+    writer lives, since the system frees a lock however a process ends.
+    """
+    for content in list(target.parent.glob(f".{glob.escape(target.name)}.*.draft/{_CONTENT}")):
+        with suppress(OSError):  # it is locked, or another user's
+            if sys.platform == "win32":  # where an open file can't be removed
+                content.with_name(_LOCK).unlink()
+            else:
+                with content.with_name(_LOCK).open("rb+") as lock:
+                    _hold(lock)
+            shutil.rmtree(content.parent)
+    home = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.draft")
+    try:
+        home.mkdir(parents=True)
+        with (home / _LOCK).open("wb") as lock:
+            with suppress(OSError):  # on a file system without locks, no other writer can take it either
+                _hold(lock)
+            (home / _CONTENT).mkdir()  # only now can another writer find it
+            yield home / _CONTENT / target.name
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def _hold(lock: BinaryIO) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _flush(path: Path) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,8 +26,6 @@ def cached(kind: str, key: object, fill: Callable[[Path], None]) -> Path:
 
         with FileLock(cache_path("locks", [kind, key])):
             if not folder.exists():
-                for abandoned in folder.parent.glob(f".{folder.name}.*.draft"):
-                    shutil.rmtree(abandoned)
                 with new_folder(folder) as draft:
                     fill(draft)
     return folder

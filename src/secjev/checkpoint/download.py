@@ -81,7 +81,7 @@ def unpack(archive: Path, folder: Path, name: str) -> None:
                 if count > _MAX_MEMBERS:
                     raise CheckpointError(f"{name} is no checkpoint: it has over {_MAX_MEMBERS:,} entries")
                 if (room := room - member.size) < 0:
-                    raise CheckpointError(f"{name} unpacks to more than the free space of {folder.parent}")
+                    raise CheckpointError(f"{name} unpacks to more than the free space of secjev's cache")
                 tar.extract(member, folder, set_attrs=False, filter="data")
             while tar.fileobj.read(_MEBIBYTE):  # gzip checks its own checksum at the very end
                 pass
