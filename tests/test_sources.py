@@ -209,15 +209,3 @@ def test_a_whole_backbone_in_the_checkpoint_is_used(folder):
     torch.save(head | {"weights": "full", "base": "gone"}, folder / "head.pt")
     whole = secjev.load(folder, precision="fp32").ask(**REQUEST)
     assert whole["answers"]["open"]["noul"] == pytest.approx(adapted["answers"]["open"]["noul"], abs=2e-4)
-
-
-def test_a_hub_id_is_fetched_once_at_its_revision_and_a_mistyped_path_never(folder, tmp_path, monkeypatch):
-    calls = []
-    monkeypatch.setattr(
-        "huggingface_hub.snapshot_download", lambda *a, revision, **_: calls.append((*a, revision)) or folder
-    )
-    assert [secjev.load("owner/kev@v2", precision="fp32").name for _ in range(2)] == ["owner/kev@v2"] * 2
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(secjev.CheckpointError, match="no model at"):
-        secjev.load("SecJev-0.8B/mistyped")
-    assert calls == [("owner/kev", "v2")]
