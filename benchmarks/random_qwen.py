@@ -46,5 +46,6 @@ def make(folder: Path) -> None:
         name: torch.empty(shape).uniform_(-1, 1) * 0.4 * width**-0.5
         for name, shape in head_shapes("pointer", width, 256).items()
     }
-    (folder / "checkpoint" / "provenance.json").write_text("{}")  # as a release has, so familiarity is timed too
+    # As a release has, so familiarity is timed too.
+    (folder / "checkpoint" / "provenance.json").write_text('{"corpus": "SecJev-Corpus v1.0.0"}')
     torch.save({"head": head, "base": str(folder.resolve() / "base"), "lora": 16}, folder / "checkpoint" / "head.pt")

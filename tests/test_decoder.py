@@ -244,12 +244,13 @@ def test_the_gpu_agrees_with_the_cpu(decoder_checkpoint):
         assert probabilities(model, REQUEST, LONG) == pytest.approx(wanted, abs=0.05)
 
 
-def test_a_secjev_release_is_familiar_with_the_packs_questions_only(decoder_checkpoint, tmp_path):
+@pytest.mark.parametrize(("corpus", "familiar"), [("SecJev-Corpus v1.0.0", True), ("Kev's general suites", False)])
+def test_only_a_secjev_release_is_familiar_and_only_with_the_packs(decoder_checkpoint, tmp_path, corpus, familiar):
     folder = shutil.copytree(decoder_checkpoint("llama"), tmp_path / "SecJev-tiny")
-    (folder / "provenance.json").write_text("{}")
+    (folder / "provenance.json").write_text(json.dumps({"corpus": corpus}))
     questions = {"known": NOUL, "other": {"type": "noul", "instructions": "Is the customer happy?"}}
     answers = secjev.load(folder).ask({"untrusted_tool_response": "Lunch is at noon."}, questions)["answers"]
-    assert [answer["x_familiar"] for answer in answers.values()] == [True, False]
+    assert [answer["x_familiar"] for answer in answers.values()] == [familiar, False]
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,12 @@ def is_decoder(folder: Path) -> bool:
     return (folder / HEAD_FILE).exists() or (folder / DESCRIPTION).exists()
 
 
+def is_secjev_release(folder: Path) -> bool:
+    """Kev's checkpoints have a `provenance.json` too. Only SecJev's name its corpus."""
+    path = folder / "provenance.json"
+    return path.is_file() and b"SecJev-Corpus" in path.read_bytes()
+
+
 class Delta(NamedTuple):
     """The sizes of a Gated DeltaNet layer."""
 

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from secjev.checkpoint.base import Base, find_base
-from secjev.checkpoint.decoder import HEAD_FILE, Card, head_shapes
+from secjev.checkpoint.decoder import HEAD_FILE, Card, head_shapes, is_secjev_release
 from secjev.checkpoint.format import TrainedTask
 from secjev.checkpoint.hub import is_hub_id
 from secjev.encoding.causal import KEV_MARKERS, CausalEncoder, Interface
@@ -139,7 +139,7 @@ def read_kev(folder: Path) -> KevCheckpoint:
         interface=notes.interface,
         markers=notes.markers,
         tasks=notes.tasks,
-        all_packs=head.secjev is None and (folder / "provenance.json").exists(),
+        all_packs=head.secjev is None and is_secjev_release(folder),
     )
     base = f"{head.base}@{head.base_revision}" if head.base_revision and is_hub_id(head.base) else head.base
     if full or (folder.parent / base / "config.json").exists():

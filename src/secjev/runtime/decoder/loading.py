@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from secjev.checkpoint.cache import cache_path, cached, sha256, stamp
-from secjev.checkpoint.decoder import DESCRIPTION, HEAD_FILE
+from secjev.checkpoint.decoder import DESCRIPTION, HEAD_FILE, is_secjev_release
 from secjev.extras import needs_extra
 from secjev.files import replaced_file
 from secjev.protocol.errors import SecjevError
@@ -70,7 +70,13 @@ def _stamps(folder: Path) -> list[list[object]]:
 def _convert(folder: Path, options: Options) -> Path:
     """The converted folder. Finding an earlier one takes no PyTorch, so a note says where the base was then."""
     integer = integer_for(options.precision or "int8")
-    key = [VERSION, integer and integer.__name__, _stamps(folder), sha256(folder / HEAD_FILE)]
+    key = [
+        VERSION,
+        integer and integer.__name__,
+        _stamps(folder),
+        sha256(folder / HEAD_FILE),
+        is_secjev_release(folder),
+    ]
     local = options.base and Path(options.base).expanduser().resolve()
     note = cache_path("bases", [key, str(local) if local and local.is_dir() else options.base])
     if note.exists() and (known := Path(note.read_text(encoding="utf-8"))).is_dir():
