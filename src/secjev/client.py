@@ -1,11 +1,14 @@
 """A client for any System One server, on the official SDK. It checks each reply, and counts its fallbacks."""
 
+import ipaddress
 import json
 import os
+import socket
 from collections import Counter
 from collections.abc import Callable, Mapping
 from threading import Lock
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from secjev.extras import needs_extra
 from secjev.protocol.answers import Response
@@ -15,10 +18,12 @@ from secjev.protocol.request import Choice, Request, validate_request, wire_ques
 from secjev.runtime.remote import api_root, is_url
 
 with needs_extra("client"):
+    import httpx2
     import typesafe_sdk as sdk
 
 Fallback = Callable[[Any, Mapping[str, Any]], Response]
 
+_SDK_LIMITS = httpx2.Limits(max_connections=100, max_keepalive_connections=100, keepalive_expiry=30)
 _UNREACHABLE = (
     sdk.TypeSafeAPIConnectionError,
     sdk.TypeSafeAPITimeoutError,
@@ -33,6 +38,19 @@ class Unanswered(SecjevError):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+def _is_this_machine(url: str) -> bool:
+    try:
+        host = (urlsplit(url).hostname or "").removesuffix(".")
+        if host == "localhost" or host.endswith(".localhost"):
+            return True
+        # The system knows spellings such as 127.1. No name is looked up.
+        address = ipaddress.ip_address(socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)[0][4][0])
+    except (OSError, ValueError):
+        return False
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
 
 
 class Client:
@@ -57,6 +75,8 @@ class Client:
             model=model,
             timeout=timeout,
             retry=sdk.RetryPolicy(max_retries=retries),
+            # With a transport of its own, it ignores HTTP_PROXY, which would get the key and reach the wrong machine.
+            transport=httpx2.HTTPTransport(limits=_SDK_LIMITS) if _is_this_machine(base_url) else None,
         )
         self._url, self._fallback, self._min_candidates, self._lock = base_url, fallback, min_candidates, Lock()
         self.fallback_reasons = Counter[str]()
