@@ -1,5 +1,6 @@
 import functools
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ from secjev.checkpoint.store import read_checkpoint
 from secjev.encoding.encoder import Encoder
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # test files run side by side, and waiting threads would spin
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as under `nohup ... &`; commands under test would inherit it
+    signal.signal(signal.SIGINT, lambda *_: None)
 settings.register_profile("seeded", derandomize=True, max_examples=80, deadline=None, database=None)
 settings.load_profile("seeded")
 
