@@ -1,9 +1,10 @@
 """The server under many clients, overload, varied shapes and bad requests. The clients share its cores.
 
-python benchmarks/serving.py [throughput] [overload] [memory] [bad]
+python benchmarks/serving.py [added] [largest] [idle] [throughput] [overload] [memory] [bad]
 """
 
 import asyncio
+import http.client
 import json
 import re
 import resource
@@ -16,7 +17,7 @@ from random import Random
 from statistics import median
 
 import uvloop
-from speed import FOUR, ONE, new_state, server
+from speed import FOUR, ONE, new_state, race, server
 
 import secjev
 from secjev.packs import NAMES, get_pack
@@ -28,7 +29,8 @@ EXAMPLES = [get_pack(name).example() for name in NAMES]
 
 def message(body: bytes | None, headers: str = "") -> bytes:
     line = "GET /health" if body is None else "POST /v1/systemone"
-    return f"{line} HTTP/1.1\r\n{headers}Content-Length: {len(body or b'')}\r\n\r\n".encode() + (body or b"")
+    head = f"{line} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {len(body or b'')}\r\n\r\n"
+    return head.encode() + (body or b"")
 
 
 def asking(tokens: int) -> bytes:
@@ -60,6 +62,55 @@ def megabytes(process: int, field: str) -> float:
     return int(Path(f"/proc/{process}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1000
 
 
+async def added(address: str, _: int) -> None:
+    (model := secjev.load()).warm_up()
+    connection = http.client.HTTPConnection(address)
+
+    def post(state: str) -> None:
+        connection.request("POST", "/v1/systemone", json.dumps({"state": state, "questions": ONE}).encode())
+        json.loads(connection.getresponse().read())["answers"]
+
+    for tokens in (30, 300):
+        direct, served = race([(lambda state: model.ask(state, ONE), tokens), (post, tokens)], calls=10, rounds=20)
+        print(f"HTTP adds {median(served - direct):.2f} ms at {tokens} tokens")
+
+
+async def largest(address: str, process: int) -> None:
+    options = {"type": "choice", "instructions": "Which?", "criteria": dict.fromkeys(map(str, range(255)))}
+    most = {"state": new_state(8_192), "questions": dict.fromkeys(map(str, range(63)), options)}
+    padded = {"state": [0] * 2_700_000, "questions": ONE}
+    for name, request in {"63 questions of 255 options on 8,192 tokens": most, "8 MB of numbers": padded}.items():
+        large = asyncio.create_task(client(address, iter([message(json.dumps(request).encode())])))
+        beside: dict[int, list[tuple[int, float]]] = {30: [], 300: [], 2_000: []}
+        while not large.done():
+            for tokens, results in beside.items():
+                await asyncio.sleep(0.2)
+                results += await client(address, iter([asking(tokens)]))
+        [(status, seconds)] = await large
+        print(f"{name}: {status} in {seconds:.1f} s, peak {megabytes(process, 'VmHWM'):.0f} MB")
+        for tokens, results in beside.items():
+            print(f"  {tokens} tokens beside it: {summary(results)}")
+
+
+def summary(results: list[tuple[int, float]]) -> str:
+    statuses, seconds = zip(*results, strict=True)
+    return f"median {1000 * median(seconds):.1f} ms, slowest {1000 * max(seconds):.1f} ms, {dict(Counter(statuses))}"
+
+
+async def idle(address: str, _: int) -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (4_096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    connections, checks = [], []
+    for number in range(2_000):
+        connections.append(await asyncio.open_connection(*address.split(":")))
+        connections[-1][1].write(message(None)[: 20 * (number % 2)])
+    start = time.perf_counter()
+    for _ in range(50):
+        checks += await client(address, iter([message(None)]))
+    print(f"/health beside 2,000 connections that sent nothing or half a header: {summary(checks)}")
+    await asyncio.gather(*(reader.read() for reader, _ in connections))
+    print(f"  the server closed them all within {time.perf_counter() - start:.0f} s")
+
+
 async def throughput(address: str, _: int) -> None:
     (model := secjev.load()).warm_up()
     for tokens, count in ((30, 640), (300, 256)):
@@ -79,7 +130,7 @@ async def throughput(address: str, _: int) -> None:
         held += [seconds for _, seconds in await client(address, iter([asking(30)]))]
         own += [seconds for _, seconds in await long]
     print(
-        f"8,000 tokens take {1000 * median(own):.0f} ms, and a short request behind them {1000 * median(held):.0f} ms"
+        f"8,000 tokens take {1000 * median(own):.0f} ms, and a short request beside them {1000 * median(held):.0f} ms"
     )
 
 
@@ -138,6 +189,6 @@ async def bad(address: str, process: int) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("throughput", "overload", "memory", "bad"):
+    for part in sys.argv[1:] or ("added", "largest", "idle", "throughput", "overload", "memory", "bad"):
         with server() as started:
             uvloop.run(globals()[part](*started))

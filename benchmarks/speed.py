@@ -3,7 +3,6 @@
 python benchmarks/speed.py    (downloads the peer from Hugging Face; run it on an idle machine)
 """
 
-import http.client
 import json
 import re
 import subprocess
@@ -127,19 +126,6 @@ def server() -> Iterator[tuple[str, int]]:
             process.terminate()
 
 
-def over_http(model: secjev.Model) -> None:
-    with server() as (address, _):
-        connection = http.client.HTTPConnection(address)
-
-        def post(state: str) -> None:
-            connection.request("POST", "/v1/systemone", json.dumps({"state": state, "questions": ONE}).encode())
-            json.loads(connection.getresponse().read())["answers"]
-
-        for tokens in (30, 300):
-            direct, served = race([(lambda state: model.ask(state, ONE), tokens), (post, tokens)], calls=10, rounds=20)
-            print(f"HTTP adds {median(served - direct):.1f} ms at {tokens} tokens")
-
-
 def measured(*command: str | Path) -> tuple[float, float]:
     """Seconds and peak MB. A small launcher takes them, since a child's peak starts from its parent's."""
     launcher = (
@@ -166,5 +152,4 @@ if __name__ == "__main__":
     against_the_peer(nano)
     by_length(nano)
     by_pack(nano)
-    over_http(nano)
     cold_start()

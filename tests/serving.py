@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import socket
 import subprocess
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -16,14 +17,22 @@ REQUEST = {"model": "jev-latest", "state": "Open daily.", "questions": {"q": NOU
 
 
 @contextmanager
-def serving(*options, **environment):
+def serving(*options, launcher=SECJEV, **environment):
     clean = {name: value for name, value in os.environ.items() if name != "SECJEV_API_KEY"}
-    command = [*SECJEV, "serve", "--port", "0", *options]
+    command = [*launcher, "serve", "--port", "0", *options]
     with subprocess.Popen(command, env=clean | environment, stderr=subprocess.PIPE, text=True) as server:
         try:
             yield re.search(r"http://(127\.0\.0\.1:\d+)", server.stderr.readline())[1], server
         finally:
             server.terminate()
+
+
+def connect(address):
+    return socket.create_connection(address.split(":"), timeout=60)
+
+
+def posting(body):
+    return b"POST /v1/systemone HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
 
 
 def exchange(address, body=None, path="/v1/systemone", method="POST", **headers):

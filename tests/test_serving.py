@@ -2,7 +2,6 @@
 
 import json
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -13,13 +12,14 @@ from threading import Event
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from serving import KEY, REQUEST, call, exchange, metric, serving
+from serving import KEY, REQUEST, call, connect, exchange, metric, posting, serving
 from support import ATTACK, HARMLESS, NOUL, json_values
 
 from secjev.protocol.request import validate_request
+from secjev.server.body import plain_size, zstd
 from secjev.server.errors import Refusal
 from secjev.server.metrics import Metrics
-from secjev.server.queue import Queue
+from secjev.server.queue import LONG, Queue
 
 SLOW = {"state": "word " * 8000, "questions": {"q": NOUL}}
 
@@ -31,21 +31,54 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def asking(model, queue, state, questions=REQUEST["questions"]):
+    return queue.submit(lambda: model.prepare(validate_request({"state": state, "questions": questions})), 0)
+
+
 def test_waiting_requests_run_together_a_long_one_alone_and_a_cancelled_one_never(nano, monkeypatch):
     sizes, run, started, go = [], nano.run, Event(), Event()
     monkeypatch.setattr(nano, "run", lambda batch: sizes.append(len(batch)) or run(batch))
     queue = Queue(nano, Metrics(), limit=8)
     queue.submit(lambda: started.set() or go.wait(), 0)
     started.wait()
-    states = ["gone", "a", "b", "c", "word " * 1100, "word " * 9000, "d", "e"]
-    jobs = [queue.submit(lambda s=state: nano.prepare(validate_request(REQUEST | {"state": s})), 0) for state in states]
+    jobs = [asking(nano, queue, state) for state in ["gone", "a", "b", "c", "word " * 1100, "word " * 9000, "d", "e"]]
     with pytest.raises(Refusal):
         queue.submit(print, 0)
     jobs[0].cancel()
     go.set()
-    assert jobs[-1].result()["model"] == "nano"
+    assert jobs[-1].result()["model"] == jobs[4].result()["model"] == "nano"
     assert "limit" in str(jobs[5].exception())
-    assert sizes == [3, 1, 2]
+    assert sorted(sizes) == [1, 2, 3]
+
+
+def test_a_request_never_waits_for_one_of_a_larger_size(nano, monkeypatch):
+    run, started, go = nano.run, Event(), Event()
+
+    def held(batch):
+        if batch[0].encoded.tokens > LONG.tokens:
+            started.set()
+            go.wait()
+            raise RuntimeError("let go")
+        return run(batch)
+
+    monkeypatch.setattr(nano, "run", held)
+    queue, wide = Queue(nano, Metrics(), limit=1), {str(n): NOUL | {"instructions": "word " * 500} for n in range(20)}
+    huge = asking(nano, queue, "a", wide)
+    started.wait()
+    waiting = queue.submit(lambda: "its turn", LONG.bytes + 1)
+    assert asking(nano, queue, "b", wide).exception().response.status_code == 529
+    assert [asking(nano, queue, state).result()["model"] for state in ("word " * 1100, "short")] == ["nano"] * 2
+    assert not (queue.full or huge.done() or waiting.done())
+    go.set()
+    assert waiting.result() == "its turn"
+
+
+@given(st.lists(st.integers(0, 3_000), min_size=1, max_size=3), st.integers(0, 4_000))
+def test_compression_cannot_pass_a_large_body_off_as_small(frames, most):
+    body = bytearray(b"".join(zstd.compress(b" " * size) for size in frames))
+    found = plain_size(body, "zstd", most)
+    assert found == sum(frames) or found > most
+    assert found <= most or len(frames) > 1 or max(frames[0], len(body)) > most
 
 
 def test_each_of_many_clients_gets_the_answer_it_would_get_alone(open_server, nano):
@@ -61,16 +94,15 @@ def test_overload_a_client_that_leaves_and_sigterm():
         def waiting(count):
             wait_until(lambda: metric(address, "secjev_waiting_requests") == count)
 
-        questions = {str(n): {"type": "noul", "instructions": "word " * 200} for n in range(10)}
+        questions = {str(n): {"type": "noul", "instructions": "word " * 200} for n in range(5)}
         first = pool.submit(call, address, SLOW | {"questions": questions})
         time.sleep(0.2)
-        with socket.create_connection(("127.0.0.1", int(address.partition(":")[2]))) as leaving:
-            body = json.dumps(REQUEST)
-            leaving.sendall(f"POST /v1/systemone HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        with connect(address) as leaving:
+            leaving.sendall(posting(json.dumps(SLOW).encode()))
             waiting(1)
         second = pool.submit(call, address, SLOW | {"state": "a secret " * 4000}, Authorization="Bearer secret")
         waiting(2)
-        refused, _ = exchange(address, REQUEST)
+        refused, _ = exchange(address, SLOW)
         assert (refused.status, int(refused.getheader("Retry-After")) >= 1) == (529, True)
         assert [call(address, path=path, method="GET")[0] for path in ("/health", "/ready", "/secret")] == [
             200,

@@ -7,24 +7,25 @@ from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from secjev import __version__
 from secjev.guard.check import Guard, as_text
 from secjev.packs import NAMES, get_pack
 from secjev.protocol.errors import RequestError, too_long
 from secjev.protocol.request import problems_of, validate_request
 from secjev.runtime.model import Model, Prepared
-from secjev.server.body import Bodies, parse_body
+from secjev.server.body import Bodies, parse_body, plain_size
 from secjev.server.errors import Refusal, json_response, request_error_response
 from secjev.server.gate import Access, Gate
 from secjev.server.metrics import Metrics
 from secjev.server.openapi import GuardRequest, description
-from secjev.server.queue import Queue
+from secjev.server.queue import LONG, Queue
 from secjev.terminal import say
 
 _ALIAS = "jev-latest"  # the official SDK's default
@@ -40,7 +41,8 @@ _OPEN = ("/health", "/ready", "/openapi.json", "/packs.json", *_PAGES)
 
 
 def create_app(model: Model, access: Access, queue_limit: int = 256) -> ASGIApp:
-    app = FastAPI(title="secjev", version=__version__, openapi_url=None, redirect_slashes=False)
+    app = Starlette()
+    app.router.redirect_slashes = False
     metrics = Metrics()
     service = _Service(model, Queue(model, metrics, queue_limit))
     app.add_route("/v1/systemone", service.system_one, ["POST"])
@@ -58,17 +60,29 @@ def create_app(model: Model, access: Access, queue_limit: int = 256) -> ASGIApp:
     for path, make in (readable | {path: partial(_page, *file) for path, file in _PAGES.items()}).items():
         app.add_route(path, partial(_made, make), name=path)
 
-    @app.exception_handler(HTTPException)
-    async def no_such_route(_: Request, error: HTTPException) -> Response:
+    async def no_such_route(_: Request, error: Any) -> Response:
         kind = "not_found_error" if error.status_code == 404 else "invalid_request_error"
         message = f"{error.detail}. Ask at POST /v1/systemone; GET /openapi.json lists all routes"
         return Refusal(error.status_code, kind, message, dict(error.headers or {})).response
 
+    app.add_exception_handler(HTTPException, no_such_route)
     return Gate(app, access, metrics, dict.fromkeys(_NEEDS_KEY, True) | dict.fromkeys(_OPEN, False))
 
 
 async def _made(make: Callable[[], Response], _: Request) -> Response:
     return make()
+
+
+async def _unless_left(request: Request, answer: "asyncio.Future[Any]") -> Response:
+    """The answer is awaited directly: each further turn of the event loop would add to every request's time."""
+    left = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
+    left.add_done_callback(lambda _: answer.cancel())  # it ends with the response at the latest
+    try:
+        return json_response(await answer)
+    except asyncio.CancelledError:
+        if left.done():
+            return Response(status_code=499)
+        raise
 
 
 def _page(name: str, kind: str) -> Response:
@@ -115,11 +129,9 @@ class _Service:
         try:
             async with self._bodies.read(request) as body:
                 encoding = request.headers.get("content-encoding", "")
-                answer = asyncio.wrap_future(self._queue.submit(lambda: start(parse_body(body, encoding)), len(body)))
-                left = asyncio.ensure_future(request.receive())  # after the body, only a disconnection can come
-                await asyncio.wait((answer, left), return_when=asyncio.FIRST_COMPLETED)
-                left.cancel()
-                return Response(status_code=499) if answer.cancel() else json_response(answer.result())
+                size = plain_size(body, encoding, LONG.bytes)
+                answer = asyncio.wrap_future(self._queue.submit(lambda: start(parse_body(body, encoding)), size))
+                return await _unless_left(request, answer)
         except RequestError as error:
             return request_error_response(error)
         except Refusal as refusal:

@@ -7,8 +7,7 @@ from contextlib import asynccontextmanager
 from io import BytesIO
 from typing import Any
 
-from fastapi import Request
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 
 from secjev.protocol.limits import MAX_BODY_BYTES
 from secjev.protocol.values import parse_json
@@ -20,6 +19,7 @@ else:
     from backports import zstd
 
 _HELD_BYTES = 16 * MAX_BODY_BYTES
+_UNCOUNTED_BYTES = 16 * 1024  # so that a few large bodies can't crowd out all small ones
 _READ_SECONDS = 30
 
 
@@ -52,7 +52,7 @@ class Bodies:
                 async for chunk in request.stream():
                     if len(body) + len(chunk) > MAX_BODY_BYTES:
                         raise _too_large()
-                    if self._held + len(chunk) > _HELD_BYTES:
+                    if self._held + len(chunk) > _HELD_BYTES and len(body) + len(chunk) > _UNCOUNTED_BYTES:
                         raise overloaded(1)
                     body += chunk
                     self._held += len(chunk)
@@ -60,6 +60,18 @@ class Bodies:
             raise Refusal(400, "invalid_request_error", "the client left before the body ended") from None
         except TimeoutError:
             raise Refusal(408, "timeout_error", f"the body didn't arrive within {_READ_SECONDS} seconds") from None
+
+
+def plain_size(body: bytearray, content_encoding: str, most: int) -> int:
+    """The body's length after decompression, or some length above `most`. This is quick, whatever the body holds."""
+    if len(body) > most or content_encoding.strip().lower() != "zstd":
+        return len(body)
+    decompressor = zstd.ZstdDecompressor()
+    try:
+        size = len(decompressor.decompress(body, most + 1))
+    except zstd.ZstdError:
+        return len(body)
+    return most + 1 if decompressor.unused_data else size
 
 
 def parse_body(body: bytearray, content_encoding: str) -> Any:

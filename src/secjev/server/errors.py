@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from fastapi import Response
+from starlette.responses import Response
 
 from secjev.protocol.errors import RequestError, TooLongError
 

@@ -2,10 +2,11 @@
 
 import hmac
 import ipaddress
+import secrets
 import time
-import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -34,22 +35,27 @@ class Gate:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        began, request_id = time.perf_counter(), uuid.uuid4().hex
+        began, request_id = time.perf_counter(), secrets.token_hex(16)
         route = scope["path"] if scope["path"] in self._routes else "other"  # a path can hold a caller's text
+        status = 500
 
         async def send_with_id(message: Message) -> None:
+            nonlocal status
             if message["type"] == "http.response.start":
                 added = [(b"x-typesafe-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")]
-                message["headers"], seconds = [*message["headers"], *added], time.perf_counter() - began
-                self._metrics.requests.labels(route, message["status"]).inc()
-                self._metrics.seconds.labels(route).observe(seconds)
-                if self._access.log:
-                    say(f"{request_id} {route} {message['status']} {1000 * seconds:.1f} ms")
+                message["headers"], status = [*message["headers"], *added], message["status"]
             await send(message)
 
         headers = Headers(scope=scope)
         refusal = self._foreign(headers) or (self._keyless(headers) if self._routes.get(route, True) else None)
-        await (refusal.response if refusal else self._app)(scope, receive, send_with_id)
+        try:
+            await (refusal.response if refusal else self._app)(scope, receive, send_with_id)
+        finally:  # the client has its response by now
+            seconds = time.perf_counter() - began
+            self._metrics.requests.labels(route, status).inc()
+            self._metrics.seconds.labels(route).observe(seconds)
+            if self._access.log:
+                say(f"{request_id} {route} {status} {1000 * seconds:.1f} ms")
 
     def _foreign(self, headers: Headers) -> Refusal | None:
         """A browser names the page that sends a request. A page can also point its own name at this machine."""
@@ -58,18 +64,14 @@ class Gate:
             place = origin.lower().partition("://")[2]
             if (not place or place != host) and _name(place) not in access.hosts:
                 return Refusal(403, "permission_error", "a web page of another origin may not use this server")
-        if access.api_key is None and (access.loopback or origin) and not self._is_own(_name(host)):
+        if (
+            access.api_key is None
+            and (access.loopback or origin)
+            and not (_is_own(host) or _name(host) in access.hosts)
+        ):
             message = "the Host header names another machine: set a key, or list the name with --allow-host"
             return Refusal(403, "permission_error", message)
         return None
-
-    def _is_own(self, name: str) -> bool:
-        if name in ("", "localhost", *self._access.hosts):
-            return True
-        try:
-            return bool(ipaddress.ip_address(name))
-        except ValueError:
-            return False
 
     def _keyless(self, headers: Headers) -> Refusal | None:
         if (wanted := self._access.api_key) is None:
@@ -79,6 +81,14 @@ class Gate:
             return None
         message = "the API key is wrong" if key else "send the API key as `Authorization: Bearer KEY`"
         return Refusal(401, "authentication_error", message, {"WWW-Authenticate": "Bearer"})
+
+
+@lru_cache(maxsize=64)
+def _is_own(host: str) -> bool:
+    try:
+        return (name := _name(host)) in ("", "localhost") or bool(ipaddress.ip_address(name))
+    except ValueError:
+        return False
 
 
 def _name(host: str) -> str:

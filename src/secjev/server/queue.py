@@ -1,6 +1,7 @@
-"""The bounded queue, and the one thread that batches its requests for the model."""
+"""The bounded queue. Requests wait and run in lanes by their size, so a large one never holds up a smaller one."""
 
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -14,8 +15,19 @@ from secjev.runtime.model import Model, Prepared
 from secjev.server.errors import overloaded
 from secjev.server.metrics import Metrics
 
-_BATCH_TOKENS = 4_096
-_ALONE_TOKENS = 1_024  # in a batch a request gets one core, and the others wait for it
+
+class Size(NamedTuple):
+    """The most that a lane takes. A request's bytes are known when it arrives, its tokens once it is prepared."""
+
+    bytes: int
+    tokens: int
+    batch_tokens: int  # in a batch a request gets one core, and the others wait for it
+
+
+SHORT = Size(8 * 1024, 1_024, 4_096)
+LONG = Size(128 * 1024, 9_216, 1)  # the longest state with a few questions
+HUGE = Size(sys.maxsize, sys.maxsize, 1)
+
 _MAX_WAIT_SECONDS = 5  # the official SDK gives up after 10, and sends the request again
 _BACKLOG_SECONDS = 1
 _JOB_BYTES = 300  # what a request costs beside its length
@@ -23,7 +35,7 @@ _ESCALATING = 16
 
 
 class _Job(NamedTuple):
-    start: Callable[[], Any]  # gives a request for the batch, or else the result itself
+    start: Callable[[], Any]  # gives a request for the model, or else the result itself
     size: int
     queued: float
     future: "Future[Any]"
@@ -32,17 +44,13 @@ class _Job(NamedTuple):
 _Ready = tuple[_Job, Prepared]
 
 
-class Queue:
-    """A batch is whatever is waiting when the model is free, so a lone request waits for nothing."""
+class _Lane:
+    """The jobs of one size that wait, and how long they are likely to."""
 
-    def __init__(self, model: Model, metrics: Metrics, limit: int) -> None:
-        self._model, self._metrics, self._limit = model, metrics, limit
-        self._jobs, self._changed = deque[_Job](), Condition()
+    def __init__(self, most: Size, limit: int) -> None:
+        self.most, self._limit = most, limit
+        self.jobs, self._changed = deque[_Job](), Condition()
         self._waiting_size, self._done_size, self._done_seconds = 0, 1.0, 0.0
-        self._escalating = ThreadPoolExecutor(_ESCALATING, "secjev-escalation")
-        self._escalation_room = BoundedSemaphore(_ESCALATING)
-        metrics.waiting.set_function(lambda: len(self._jobs))
-        Thread(target=self._work, name="secjev-inference", daemon=True).start()
 
     def _expected_wait(self) -> float:
         return self._waiting_size * self._done_seconds / self._done_size
@@ -51,60 +59,87 @@ class Queue:
     def full(self) -> bool:
         """The estimate counts only under a real backlog, since a few slow first requests can mislead it."""
         with self._changed:
-            backlog = bool(self._jobs) and time.monotonic() - self._jobs[0].queued > _BACKLOG_SECONDS
-            return len(self._jobs) >= self._limit or (backlog and self._expected_wait() > _MAX_WAIT_SECONDS)
+            waited = time.monotonic() - self.jobs[0].queued if self.jobs else 0
+            late = waited > _BACKLOG_SECONDS and max(waited, self._expected_wait()) > _MAX_WAIT_SECONDS
+            return late or len(self.jobs) >= self._limit
 
-    def submit(self, start: Callable[[], Any], size: int) -> "Future[Any]":
-        """Cancel the future to drop the job."""
+    def put(self, job: _Job) -> None:
         with self._changed:
             if self.full:
                 raise overloaded(min(max(math.ceil(self._expected_wait()), 1), _MAX_WAIT_SECONDS))
-            self._jobs.append(job := _Job(start, size + _JOB_BYTES, time.monotonic(), Future()))
+            self.jobs.append(job)
             self._waiting_size += job.size
             self._changed.notify()
-        return job.future
 
-    def _next(self, wait: bool) -> _Job | None:
+    def take(self, wait: bool) -> _Job | None:
         with self._changed:
-            if not self._changed.wait_for(lambda: self._jobs, None if wait else 0):
+            if not self._changed.wait_for(lambda: self.jobs, None if wait else 0):
                 return None
-            self._waiting_size -= self._jobs[0].size
-            return self._jobs.popleft()
+            self._waiting_size -= self.jobs[0].size
+            return self.jobs.popleft()
 
-    def _work(self) -> None:
-        batch, tokens = list[_Ready](), 0
-        while True:
-            job = self._next(wait=not batch) if tokens < _BATCH_TOKENS else None
-            prepared = job and self._started(job)
-            alone = prepared and prepared.encoded.tokens > _ALONE_TOKENS
-            if not prepared or alone:
-                self._run(batch)
-                batch, tokens = [], 0
-            if job and prepared and alone:
-                self._run([(job, prepared)])
-            elif job and prepared:
-                batch.append((job, prepared))
-                tokens += prepared.encoded.tokens
-
-    def _started(self, job: _Job) -> Prepared | None:
-        if not job.future.set_running_or_notify_cancel():
-            self._metrics.dropped.inc()
-            return None
-        began = time.monotonic()
-        try:
-            if isinstance(result := job.start(), Prepared):
-                return result
-            self._note_work(began, job.size)
-            job.future.set_result(result)
-        except Exception as error:
-            job.future.set_exception(error)
-        return None
-
-    def _note_work(self, began: float, size: int) -> None:
+    def note_work(self, began: float, size: int) -> None:
         self._done_seconds = 0.9 * self._done_seconds + time.monotonic() - began
         self._done_size = 0.9 * self._done_size + size
 
-    def _run(self, batch: list[_Ready]) -> None:
+
+class Queue:
+    """Each lane has a thread. A batch is whatever waits when that is free, so a lone request waits for nothing."""
+
+    def __init__(self, model: Model, metrics: Metrics, limit: int) -> None:
+        self._model, self._metrics = model, metrics
+        self._lanes = [_Lane(most, limit) for most in (SHORT, LONG, HUGE)]
+        self._escalating = ThreadPoolExecutor(_ESCALATING, "secjev-escalation")
+        self._escalation_room = BoundedSemaphore(_ESCALATING)
+        metrics.waiting.set_function(lambda: sum(len(lane.jobs) for lane in self._lanes))
+        for lane in self._lanes:
+            Thread(target=self._work, args=[lane], name="secjev-inference", daemon=True).start()
+
+    @property
+    def full(self) -> bool:
+        """For requests of the usual sizes: a few huge ones must not take the server out of a balancer's rotation."""
+        return any(lane.full for lane in self._lanes if lane.most != HUGE)
+
+    def submit(self, start: Callable[[], Any], size: int) -> "Future[Any]":
+        """Cancel the future to drop the job."""
+        job = _Job(start, size + _JOB_BYTES, time.monotonic(), Future())
+        next(lane for lane in self._lanes if size <= lane.most.bytes).put(job)
+        return job.future
+
+    def _work(self, lane: _Lane) -> None:
+        batch, tokens = list[_Ready](), 0
+        while True:
+            job = lane.take(wait=not batch) if tokens < lane.most.batch_tokens else None
+            if job and (prepared := self._started(job, lane)):
+                batch.append((job, prepared))
+                tokens += prepared.encoded.tokens
+            else:
+                self._run(batch, lane)
+                batch, tokens = [], 0
+
+    def _started(self, job: _Job, lane: _Lane) -> Prepared | None:
+        """The job's request, if this lane is to run it. Until then, or until it has a result, it can be cancelled."""
+        began, result, error = time.monotonic(), None, None
+        try:
+            result = None if job.future.cancelled() else job.start()
+            if isinstance(result, Prepared) and (tokens := result.encoded.tokens) > lane.most.tokens:
+                larger = next(other for other in self._lanes if tokens <= other.most.tokens)
+                larger.put(job._replace(start=lambda: result, queued=time.monotonic()))
+                return None
+        except Exception as failure:
+            error = failure
+        if not job.future.set_running_or_notify_cancel():
+            self._metrics.dropped.inc()
+        elif error:
+            job.future.set_exception(error)
+        elif isinstance(result, Prepared):
+            return result
+        else:
+            lane.note_work(began, job.size)
+            job.future.set_result(result)
+        return None
+
+    def _run(self, batch: list[_Ready], lane: _Lane) -> None:
         if not batch:
             return
         began = time.monotonic()
@@ -114,9 +149,9 @@ class Queue:
             if len(batch) == 1:
                 batch[0][0].future.set_exception(error)
             for ready in batch if len(batch) > 1 else ():  # one request must not fail the others
-                self._run([ready])
+                self._run([ready], lane)
             return
-        self._note_work(began, sum(job.size for job, _ in batch))
+        lane.note_work(began, sum(job.size for job, _ in batch))
         self._metrics.batch.observe(len(batch))
         escalation = self._model.escalation
         for (job, prepared), judged in zip(batch, results, strict=True):

@@ -4,6 +4,7 @@ import gc
 import ipaddress
 import signal
 import socket
+import sys
 from dataclasses import replace
 
 import uvicorn
@@ -11,11 +12,12 @@ import uvicorn
 from secjev.protocol.errors import SecjevError
 from secjev.runtime.model import Model
 from secjev.server.app import create_app
+from secjev.server.connections import KEEP_ALIVE_SECONDS, Connection
 from secjev.server.gate import Access
 from secjev.terminal import say
 
 _BACKLOG = 2_048
-_KEEP_ALIVE_SECONDS = 35  # longer than the SDK's 30, so that it never writes to a connection being closed
+_SWITCH_SECONDS = 0.001  # Python's 5 ms would let a thread that parses a large body slow each step of the others
 
 
 def serve(model: Model, host: str, port: int, access: Access, allow_no_key: bool, queue_limit: int) -> None:
@@ -34,7 +36,18 @@ def serve(model: Model, host: str, port: int, access: Access, allow_no_key: bool
     model.warm_up()
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     app = create_app(model, access, queue_limit)
-    config = uvicorn.Config(app, log_level="warning", ws="none", timeout_keep_alive=_KEEP_ALIVE_SECONDS)
+    Connection.make_room()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    config = uvicorn.Config(
+        app,
+        http=Connection,
+        ws="none",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+    )
     server = uvicorn.Server(config)
     # uvicorn finishes the accepted requests, and then raises the signal again. That was an orderly end.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
