@@ -17,7 +17,9 @@ REQUEST = {"model": "jev-latest", "state": "Open daily.", "questions": {"q": NOU
 
 
 @contextmanager
-def serving(*options, launcher=SECJEV, **environment):
+def serving(*options, setup=None, **environment):
+    """`setup` is Python code that the server's process runs first."""
+    launcher = [SECJEV[0], "-c", f"{setup}\nfrom secjev.cli.main import main; main()"] if setup else SECJEV
     clean = {name: value for name, value in os.environ.items() if name != "SECJEV_API_KEY"}
     command = [*launcher, "serve", "--port", "0", *options]
     with subprocess.Popen(command, env=clean | environment, stderr=subprocess.PIPE, text=True) as server:

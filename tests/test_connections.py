@@ -23,15 +23,10 @@ STALLS = {
 }
 
 
-def launcher(setting):
-    imports = "import resource; from secjev.server import connections as c; from secjev.cli.main import main"
-    return sys.executable, "-c", f"{imports}; {setting}; main()"
-
-
 def test_a_stalled_connection_is_closed_and_one_that_waits_for_its_answer_is_not():
     slow = "import time, secjev; run = secjev.Model.run; secjev.Model.run = lambda *a: time.sleep(2) or run(*a)"
-    hasty = launcher(f"c._FIRST_SECONDS = c.KEEP_ALIVE_SECONDS = 1; {slow}")
-    with serving(launcher=hasty) as (address, _), ExitStack() as stack:
+    hasty = "from secjev.server import connections as c; c._FIRST_SECONDS = c.KEEP_ALIVE_SECONDS = 1"
+    with serving(setup=f"{hasty}; {slow}") as (address, _), ExitStack() as stack:
         stalled = {name: stack.enter_context(connect(address)) for name in STALLS}
         for name, connection in stalled.items():
             connection.sendall(STALLS[name])
@@ -44,8 +39,8 @@ def test_a_stalled_connection_is_closed_and_one_that_waits_for_its_answer_is_not
 
 
 def test_stalled_connections_give_way_when_files_run_out():
-    few = launcher("resource.setrlimit(resource.RLIMIT_NOFILE, (100, 200))")
-    with serving(launcher=few) as (address, _), ExitStack() as stack:
+    few = "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (100, 200))"
+    with serving(setup=few) as (address, _), ExitStack() as stack:
         for number in range(400):
             stack.enter_context(connect(address)).sendall(list(STALLS.values())[number % 5])
             if number % 40 == 39:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
 
@@ -21,7 +22,15 @@ from secjev.server.errors import Refusal
 from secjev.server.metrics import Metrics
 from secjev.server.queue import LONG, Queue
 
-SLOW = {"state": "word " * 8000, "questions": {"q": NOUL}}
+HELD_MODEL = """
+import os, time, secjev
+def held(*arguments, run=secjev.Model.run):
+    open(os.environ["HELD"], "w").close()
+    while not os.path.exists(os.environ["GO"]):
+        time.sleep(0.005)
+    return run(*arguments)
+secjev.Model.run = held
+"""
 
 
 def wait_until(condition):
@@ -88,30 +97,40 @@ def test_each_of_many_clients_gets_the_answer_it_would_get_alone(open_server, na
     assert replies == [(200, nano.ask(state, REQUEST["questions"])) for state in states]
 
 
-def test_overload_a_client_that_leaves_and_sigterm():
-    with serving("--queue", "2", "--access-log") as (address, server), ThreadPoolExecutor(3) as pool:
+def test_overload_a_client_that_leaves_and_sigterm(tmp_path):
+    held, go = tmp_path / "held", tmp_path / "go"
+    started = serving("--queue", "2", "--access-log", setup=HELD_MODEL, HELD=str(held), GO=str(go))
+    with started as (address, server), ThreadPoolExecutor(3) as pool, ExitStack() as stack:
+        stack.callback(go.touch)
 
         def waiting(count):
             wait_until(lambda: metric(address, "secjev_waiting_requests") == count)
 
-        questions = {str(n): {"type": "noul", "instructions": "word " * 200} for n in range(5)}
-        first = pool.submit(call, address, SLOW | {"questions": questions})
-        time.sleep(0.2)
+        first = pool.submit(call, address, REQUEST)
+        wait_until(held.exists)
         with connect(address) as leaving:
-            leaving.sendall(posting(json.dumps(SLOW).encode()))
+            leaving.sendall(posting(json.dumps(REQUEST).encode()))
             waiting(1)
-        second = pool.submit(call, address, SLOW | {"state": "a secret " * 4000}, Authorization="Bearer secret")
+        second = pool.submit(call, address, REQUEST | {"state": "a secret"}, Authorization="Bearer secret")
         waiting(2)
-        refused, _ = exchange(address, SLOW)
+        refused, _ = exchange(address, REQUEST)
         assert (refused.status, int(refused.getheader("Retry-After")) >= 1) == (529, True)
         assert [call(address, path=path, method="GET")[0] for path in ("/health", "/ready", "/secret")] == [
             200,
             503,
             404,
         ]
+        go.touch()
         wait_until(lambda: metric(address, "secjev_dropped_requests_total") == 1)
+        assert (first.result()[0], second.result()[0]) == (200, 200)
+        go.unlink()
+        held.unlink()
+        last = pool.submit(call, address, REQUEST)
+        wait_until(held.exists)
         server.send_signal(signal.SIGTERM)
-        assert (first.result()[0], second.result()[0], server.wait(30)) == (200, 200, 0)
+        time.sleep(0.3)
+        go.touch()
+        assert (last.result()[0], server.wait(30)) == (200, 0)
         log = server.stderr.read()
     assert "/v1/systemone 529" in log
     assert "secret" not in log

@@ -25,7 +25,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes a free port.")] = 8000,
     allow_no_key: Annotated[bool, typer.Option("--allow-no-key", help="Listen beyond loopback without a key.")] = False,
     allow_host: Annotated[list[str] | None, typer.Option(help="A name under which a proxy passes requests on.")] = None,
-    queue: Annotated[int, typer.Option(min=1, help="Requests that may wait; more get 529.")] = 256,
+    queue: Annotated[int, typer.Option(min=1, help="Requests of each size that may wait; more get 529.")] = 256,
     access_log: Annotated[bool, typer.Option("--access-log", help="Log each id, route, status and time.")] = False,
     model: ModelOption = "nano",
     base: BaseOption = None,

@@ -22,7 +22,7 @@ class Connection(HttpToolsProtocol):
 
     _most: ClassVar[int] = _MOST
     _idle: ClassVar[dict["Connection", asyncio.TimerHandle]] = {}  # the longest idle comes first
-    _header_bytes: int | None = 0  # None within a body
+    _header_bytes = 0  # what came since the last piece of a body; a chunked one can have headers after it too
 
     @classmethod
     def make_room(cls) -> None:
@@ -49,20 +49,22 @@ class Connection(HttpToolsProtocol):
         self._unwatch()
 
     def data_received(self, data: bytes | memoryview) -> None:
-        if self._header_bytes is not None:
-            self._header_bytes += len(data)
+        self._header_bytes += len(data)
         super().data_received(data)
-        if (self._header_bytes or 0) > _HEADER_BYTES and not self.transport.is_closing():
+        if self._header_bytes > _HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The headers are over the limit of {_HEADER_BYTES:,} bytes.")
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
-        self._header_bytes = None
+        self._header_bytes = 0
         self._watch()
+
+    def on_body(self, body: bytes) -> None:
+        super().on_body(body)
+        self._header_bytes = 0
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
-        self._header_bytes = 0
         self._watch()
 
     def on_response_complete(self) -> None:

@@ -64,11 +64,8 @@ class Gate:
             place = origin.lower().partition("://")[2]
             if (not place or place != host) and _name(place) not in access.hosts:
                 return Refusal(403, "permission_error", "a web page of another origin may not use this server")
-        if (
-            access.api_key is None
-            and (access.loopback or origin)
-            and not (_is_own(host) or _name(host) in access.hosts)
-        ):
+        own = _is_own(host) or _name(host) in access.hosts
+        if access.api_key is None and (access.loopback or origin) and not own:
             message = "the Host header names another machine: set a key, or list the name with --allow-host"
             return Refusal(403, "permission_error", message)
         return None
