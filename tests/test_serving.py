@@ -2,26 +2,35 @@
 
 import json
 import signal
-import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from serving import KEY, REQUEST, call, exchange, metric, serving
+from serving import KEY, REQUEST, call, connect, exchange, metric, posting, serving
 from support import ATTACK, HARMLESS, NOUL, json_values
 
 from secjev.protocol.request import validate_request
+from secjev.server.body import plain_size, zstd
 from secjev.server.errors import Refusal
 from secjev.server.metrics import Metrics
-from secjev.server.queue import Queue
+from secjev.server.queue import LONG, Queue
 
-SLOW = {"state": "word " * 8000, "questions": {"q": NOUL}}
+HELD_MODEL = """
+import os, time, secjev
+def held(*arguments, run=secjev.Model.run):
+    open(os.environ["HELD"], "w").close()
+    while not os.path.exists(os.environ["GO"]):
+        time.sleep(0.005)
+    return run(*arguments)
+secjev.Model.run = held
+"""
 
 
 def wait_until(condition):
@@ -31,21 +40,54 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def asking(model, queue, state, questions=REQUEST["questions"]):
+    return queue.submit(lambda: model.prepare(validate_request({"state": state, "questions": questions})), 0)
+
+
 def test_waiting_requests_run_together_a_long_one_alone_and_a_cancelled_one_never(nano, monkeypatch):
     sizes, run, started, go = [], nano.run, Event(), Event()
     monkeypatch.setattr(nano, "run", lambda batch: sizes.append(len(batch)) or run(batch))
     queue = Queue(nano, Metrics(), limit=8)
     queue.submit(lambda: started.set() or go.wait(), 0)
     started.wait()
-    states = ["gone", "a", "b", "c", "word " * 1100, "word " * 9000, "d", "e"]
-    jobs = [queue.submit(lambda s=state: nano.prepare(validate_request(REQUEST | {"state": s})), 0) for state in states]
+    jobs = [asking(nano, queue, state) for state in ["gone", "a", "b", "c", "word " * 1100, "word " * 9000, "d", "e"]]
     with pytest.raises(Refusal):
         queue.submit(print, 0)
     jobs[0].cancel()
     go.set()
-    assert jobs[-1].result()["model"] == "nano"
+    assert jobs[-1].result()["model"] == jobs[4].result()["model"] == "nano"
     assert "limit" in str(jobs[5].exception())
-    assert sizes == [3, 1, 2]
+    assert sorted(sizes) == [1, 2, 3]
+
+
+def test_a_request_never_waits_for_one_of_a_larger_size(nano, monkeypatch):
+    run, started, go = nano.run, Event(), Event()
+
+    def held(batch):
+        if batch[0].encoded.tokens > LONG.tokens:
+            started.set()
+            go.wait()
+            raise RuntimeError("let go")
+        return run(batch)
+
+    monkeypatch.setattr(nano, "run", held)
+    queue, wide = Queue(nano, Metrics(), limit=1), {str(n): NOUL | {"instructions": "word " * 500} for n in range(20)}
+    huge = asking(nano, queue, "a", wide)
+    started.wait()
+    waiting = queue.submit(lambda: "its turn", LONG.bytes + 1)
+    assert asking(nano, queue, "b", wide).exception().response.status_code == 529
+    assert [asking(nano, queue, state).result()["model"] for state in ("word " * 1100, "short")] == ["nano"] * 2
+    assert not (queue.full or huge.done() or waiting.done())
+    go.set()
+    assert waiting.result() == "its turn"
+
+
+@given(st.lists(st.integers(0, 3_000), min_size=1, max_size=3), st.integers(0, 4_000))
+def test_compression_cannot_pass_a_large_body_off_as_small(frames, most):
+    body = bytearray(b"".join(zstd.compress(b" " * size) for size in frames))
+    found = plain_size(body, "zstd", most)
+    assert found == sum(frames) or found > most
+    assert found <= most or len(frames) > 1 or max(frames[0], len(body)) > most
 
 
 def test_each_of_many_clients_gets_the_answer_it_would_get_alone(open_server, nano):
@@ -55,20 +97,21 @@ def test_each_of_many_clients_gets_the_answer_it_would_get_alone(open_server, na
     assert replies == [(200, nano.ask(state, REQUEST["questions"])) for state in states]
 
 
-def test_overload_a_client_that_leaves_and_sigterm():
-    with serving("--queue", "2", "--access-log") as (address, server), ThreadPoolExecutor(3) as pool:
+def test_overload_a_client_that_leaves_and_sigterm(tmp_path):
+    held, go = tmp_path / "held", tmp_path / "go"
+    started = serving("--queue", "2", "--access-log", setup=HELD_MODEL, HELD=str(held), GO=str(go))
+    with started as (address, server), ThreadPoolExecutor(3) as pool, ExitStack() as stack:
+        stack.callback(go.touch)
 
         def waiting(count):
             wait_until(lambda: metric(address, "secjev_waiting_requests") == count)
 
-        questions = {str(n): {"type": "noul", "instructions": "word " * 200} for n in range(10)}
-        first = pool.submit(call, address, SLOW | {"questions": questions})
-        time.sleep(0.2)
-        with socket.create_connection(("127.0.0.1", int(address.partition(":")[2]))) as leaving:
-            body = json.dumps(REQUEST)
-            leaving.sendall(f"POST /v1/systemone HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        first = pool.submit(call, address, REQUEST)
+        wait_until(held.exists)
+        with connect(address) as leaving:
+            leaving.sendall(posting(json.dumps(REQUEST).encode()))
             waiting(1)
-        second = pool.submit(call, address, SLOW | {"state": "a secret " * 4000}, Authorization="Bearer secret")
+        second = pool.submit(call, address, REQUEST | {"state": "a secret"}, Authorization="Bearer secret")
         waiting(2)
         refused, _ = exchange(address, REQUEST)
         assert (refused.status, int(refused.getheader("Retry-After")) >= 1) == (529, True)
@@ -77,9 +120,17 @@ def test_overload_a_client_that_leaves_and_sigterm():
             503,
             404,
         ]
+        go.touch()
         wait_until(lambda: metric(address, "secjev_dropped_requests_total") == 1)
+        assert (first.result()[0], second.result()[0]) == (200, 200)
+        go.unlink()
+        held.unlink()
+        last = pool.submit(call, address, REQUEST)
+        wait_until(held.exists)
         server.send_signal(signal.SIGTERM)
-        assert (first.result()[0], second.result()[0], server.wait(30)) == (200, 200, 0)
+        time.sleep(0.3)
+        go.touch()
+        assert (last.result()[0], server.wait(30)) == (200, 0)
         log = server.stderr.read()
     assert "/v1/systemone 529" in log
     assert "secret" not in log
