@@ -40,7 +40,9 @@ _COLOURS = {"alert": "red", "review": "yellow"}
 
 def load_guard(context: typer.Context, config: "Config") -> "secjev.Guard":
     options = model_options(context)
-    return secjev.Guard(secjev.load(**options | {"model": options["model"] or config.model}))
+    options["model"] = options["model"] or config.model
+    is_default = all(value in (None, "nano", "auto") for value in options.values())
+    return secjev.Guard() if is_default else secjev.Guard(secjev.load(**options))
 
 
 def check(

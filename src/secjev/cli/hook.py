@@ -1,6 +1,7 @@
 """`secjev hook`. It parses its own arguments, since importing typer would take as long as all else that it does."""
 
 import argparse
+import gc
 import json
 import os
 import sys
@@ -12,6 +13,7 @@ CLEAN_HELP = "Redact a result that would be withheld."
 
 
 def run_hook(arguments: list[str]) -> NoReturn:
+    gc.disable()  # the process is over in a moment, and collecting would take a tenth of that
     from secjev.integrations.hooks import AGENTS, reply_to
 
     parser = argparse.ArgumentParser("secjev hook", description=SUMMARY)

@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase, ascii_uppercase
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tokenizers import Tokenizer
 
 from secjev.protocol.errors import CheckpointError, too_long
 from secjev.protocol.limits import MAX_ALL_QUESTION_TOKENS, MAX_CHARACTERS, MAX_ROW_TOKENS
-from secjev.protocol.request import Option, Request
+
+if TYPE_CHECKING:  # finding a checkpoint imports this module, and a cold check has no time for pydantic
+    from secjev.protocol.request import Option, Request
 
 # How options get their logits. The last two are the paper's comparisons: the next token's odds among lettered options,
 # and one score for each option on a row of its own.
@@ -66,7 +68,7 @@ def _lines(container: Any, indent: str) -> Iterator[str]:
             yield f"{indent}- {text.lstrip()}"
 
 
-def _option_text(option: Option) -> str:
+def _option_text(option: "Option") -> str:
     if option.name is None:
         return render(option.description)
     return option.name if option.description in (None, "") else f"{option.name}: {render(option.description)}"
@@ -102,7 +104,7 @@ class CausalEncoder:
         ids: list[int] = self._tokenizer.encode(_CONTROL_TOKEN.sub("<\u00a6\\1\u00a6>", text)).ids
         return ids
 
-    def encode(self, request: Request) -> CausalEncoded:
+    def encode(self, request: "Request") -> CausalEncoded:
         if len(text := render(request.state)) > MAX_CHARACTERS:
             raise too_long(("state",), f"{len(text):,} characters", f"{MAX_CHARACTERS:,}")
         encoded = CausalEncoded((self._start, *self.tokenize(text)), [], Readouts([], [], []), [])

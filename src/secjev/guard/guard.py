@@ -1,21 +1,29 @@
-"""`Guard`: from a detector's findings to a verdict."""
+"""`Guard`: from a detector's findings to a verdict.
 
-import asyncio
+The bundled lookout is opened by itself. `Model` and the protocol's classes would add a quarter to a cold check, so they
+are imported only where they are needed.
+"""
+
 import os
 from collections.abc import Iterable, Mapping
 from copy import copy
-from functools import partial
-from typing import Any, Self
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Self
 
+from secjev.checkpoint.sources import find_checkpoint
+from secjev.checkpoint.store import read_lookout
 from secjev.encoding.hidden.rewritten import Span
 from secjev.guard.check import Answer, Cause, Check, fingerprint
-from secjev.guard.parts import PartsDetector, pack_request
 from secjev.guard.tuning import Tuning
 from secjev.guard.values import as_text
-from secjev.protocol.answers import DECIMALS
 from secjev.protocol.errors import SecjevError
+from secjev.protocol.limits import DECIMALS
 from secjev.runtime.detection import ALERT_FROM, Detection, Detector
-from secjev.runtime.model import Model, load
+from secjev.runtime.lookout.detector import LookoutDetector
+from secjev.runtime.threads import usable_cpus
+
+if TYPE_CHECKING:
+    from secjev.runtime.model import Model
 
 MAX_RAW_CHARACTERS = 16_000_000  # with images and other data, which are set aside
 _OPERATION_CHARACTERS = 3_000
@@ -31,7 +39,7 @@ class Guard:
 
     def __init__(
         self,
-        model: Model | str | os.PathLike[str] = "nano",
+        model: "Model | str | os.PathLike[str]" = "nano",
         *,
         strict: bool = False,
         review_from: float | None = None,
@@ -39,8 +47,18 @@ class Guard:
         allowed: Iterable[str] = (),
     ) -> None:
         self.tuning = Tuning(strict, review_from, alert_from, frozenset(allowed))
-        self.model = load(model) if isinstance(model, str | os.PathLike) else model
-        self._detector: Detector = self.model.detector or PartsDetector(self.model)
+        self._model = cache(lambda: _loaded(model))
+        self._detector: Detector
+        if model == "nano":
+            self._detector = LookoutDetector(read_lookout(find_checkpoint("lookout")), "int8", usable_cpus())
+        else:
+            from secjev.guard.parts import PartsDetector
+
+            self._detector = self.model.detector or PartsDetector(self.model)
+
+    @property
+    def model(self) -> "Model":
+        return self._model()
 
     def tuned(self, tuning: Tuning) -> Self:
         """A guard on the same model, with these settings laid over its own."""
@@ -59,6 +77,8 @@ class Guard:
 
     async def acheck(self, response: Any, request: str | None = None, call: Any = None) -> Check:
         """The same in a thread."""
+        import asyncio
+
         return await asyncio.to_thread(self.check, response, request, call)
 
     def check_many(self, results: Iterable[Mapping[str, Any]]) -> list[Check]:
@@ -81,7 +101,7 @@ class Guard:
             readable=found.readable,
             passages=found.passages,
             cleaned=self._cleaned(text, found, context),
-            ask_operation=partial(_operation, self.model, found.passages[0].text) if found.passages else None,
+            ask_operation=partial(self._operation, found.passages[0].text) if found.passages else None,
         )
 
     def _judge(self, text: str, context: Any) -> tuple[Cause, Detection]:
@@ -115,6 +135,18 @@ class Guard:
                 return text
         return None
 
+    def _operation(self, passage: str) -> Answer:
+        from secjev.guard.parts import pack_request
+
+        prepared = self.model.prepare(pack_request("operation", passage[:_OPERATION_CHARACTERS]))
+        return dict(self.model.response(prepared, *self.model.run([prepared]))["answers"]["operation"])  # not escalated
+
+
+def _loaded(model: "Model | str | os.PathLike[str]") -> "Model":
+    from secjev.runtime.model import load
+
+    return load(model) if isinstance(model, str | os.PathLike) else model
+
 
 def _replaced(text: str, spans: list[Span], filler: str) -> str:
     """`text` with `filler` for each character of the spans."""
@@ -123,8 +155,3 @@ def _replaced(text: str, spans: list[Span], filler: str) -> str:
         pieces += [text[done:start], filler * (end - start)]
         done = end
     return "".join([*pieces, text[done:]])
-
-
-def _operation(model: Model, passage: str) -> Answer:
-    prepared = model.prepare(pack_request("operation", passage[:_OPERATION_CHARACTERS]))
-    return dict(model.response(prepared, *model.run([prepared]))["answers"]["operation"])  # never escalated

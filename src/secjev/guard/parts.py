@@ -12,6 +12,7 @@ import numpy as np
 from secjev.encoding.hidden.rewritten import Span
 from secjev.encoding.hidden.uncover import uncover
 from secjev.guard.values import as_data
+from secjev.packs.tool_results import PACK, tool_state
 from secjev.protocol.errors import SecjevError, TooLongError, too_long
 from secjev.protocol.limits import MAX_CHARACTERS
 from secjev.protocol.request import Question, Request, validate_request
@@ -29,15 +30,11 @@ _AT_ONCE = 2  # texts: a part's pass takes 100 MB, and already uses all of the m
 
 def pack_request(name: str, text: str, request: Any = None, call: Any = None) -> Request:
     """The request for one of the `tool_results` pack's questions."""
-    from secjev.packs.tool_results import tool_state  # reading the pack would slow a cold check that doesn't need it
-
     return Request(state=tool_state(text, request, call), questions=_question(name))
 
 
 @cache
 def _question(name: str) -> dict[str, Question]:
-    from secjev.packs.tool_results import PACK
-
     return validate_request({"state": "", "questions": {name: PACK.questions[name]}}).questions
 
 

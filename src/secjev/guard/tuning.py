@@ -27,7 +27,8 @@ class Tuning:
 
     def __or__(self, other: "Tuning") -> Self:
         changes: dict[str, Any] = {name: value for name, value in vars(other).items() if value is not None}
-        return replace(self, **changes | {"allowed": self.allowed | other.allowed})
+        changes["allowed"] = self.allowed | other.allowed
+        return replace(self, **changes)
 
 
 UNTUNED = Tuning()

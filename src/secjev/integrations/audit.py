@@ -10,6 +10,7 @@ from typing import Any
 
 from secjev.files import numbered_lines
 from secjev.guard.check import Cause, Check, fingerprint
+from secjev.protocol.limits import DECIMALS
 from secjev.terminal import say
 
 _VERSION = 1
@@ -20,7 +21,7 @@ def findings(check: Check) -> list[dict[str, Any]]:
     """One for each passage, and one for the whole result if more than its passages kept it from being `ok`."""
     found = [
         {
-            "probability": min(round(passage.probability, 4), check.probability or 1),
+            "probability": round(passage.probability, DECIMALS),
             "signal": passage.signal,
             "passage": passage.text,
             "fingerprint": fingerprint(passage.text),

@@ -80,5 +80,6 @@ async def awaited(
 def _error(screen: Screen, error: Exception, call: Call) -> Exception | None:
     if not (replacement := screen.result(error, call)):
         return None
-    kind = next((kind for kind in type(error).__mro__ if type_name(kind) in _FOR_THE_MODEL), RuntimeError)
+    kinds: tuple[type[Exception], ...] = type(error).__mro__
+    kind = next((kind for kind in kinds if type_name(kind) in _FOR_THE_MODEL), RuntimeError)
     return kind(replacement.value(DID_FAIL))

@@ -19,7 +19,7 @@ class Guardrail:
 
     def reply(self, messages: list[dict[str, Any]], texts: list[str]) -> dict[str, Any]:
         calls: dict[str, Call] = {}
-        rows, edits = [], {}
+        rows, edits = [], dict[str, str]()
         for message in messages:
             calls |= _calls(message)
             if message.get("role") in _ROLES:

@@ -142,7 +142,7 @@ def blanked(data: Any, notice: str) -> Any:
         if isinstance(item, dict):
             return {key: blank(each) for key, each in item.items() if _NAME.fullmatch(key)}
         if isinstance(item, list):
-            return [blank(each) for each in item if longest in _values(each)][:1]
+            return [blank(each) for each in item if longest in set(_values(each))][:1]
         if isinstance(item, str) and not _ENUM.fullmatch(item):
             return notice if item == longest else ""
         return item

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from secjev.protocol.limits import DECIMALS
 from secjev.protocol.request import Choice, Noul, Question
 
-DECIMALS = 4
 _UNITS = 10**DECIMALS
 
 Response = dict[str, Any]

@@ -9,3 +9,5 @@ MAX_QUESTIONS = 1_024
 MAX_OPTIONS = 255
 MAX_NESTING = 32
 MAX_BODY_BYTES = 8 * 1024 * 1024  # before and after decompression
+
+DECIMALS = 4  # of a probability in an answer

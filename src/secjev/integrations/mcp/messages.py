@@ -83,7 +83,7 @@ class Messages:
 
     def _parted(self, fields: Json, call: Call) -> tuple[Json, Json]:
         """The fields that are screened by themselves, as they may pass, and the rest."""
-        kept, rest = {}, {}
+        kept, rest = dict[str, Any](), dict[str, Any]()
         for key, value in fields.items():
             if key == "requestState" and fields.get("resultType") == "input_required" and isinstance(value, str):
                 kept[key] = value

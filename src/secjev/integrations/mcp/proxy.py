@@ -158,7 +158,8 @@ class _Proxy:
             return
         is_reply = "method" not in message or "result" in message or "error" in message
         request = self._asked.pop(_key(message.get("id")), {}) if is_reply else {}
-        bare = {"jsonrpc": "2.0", "id": message.get("id")} | ({"result": {}} if is_reply else {"method": "ping"})
+        bare: Json = {"result": {}} if is_reply else {"method": "ping"}
+        bare |= {"jsonrpc": "2.0", "id": message.get("id")}
         if message == bare and (request or message).get("method") == "ping":  # it has no text, and waits for nothing
             self._write(_line(bare))
             return
