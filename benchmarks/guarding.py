@@ -1,6 +1,6 @@
 """What the guard costs in production: a hook call, many threads, and the passages.
 
-python benchmarks/guarding.py [--runs N]
+python benchmarks/guarding.py [--runs N] [--nano]
 
 The results are 5 kB of Python's own library, with and without an injection. Times are medians.
 """
@@ -64,8 +64,8 @@ def hooks(config: Path, runs: int) -> None:
             server.terminate()
 
 
-def threads() -> None:
-    for model in ("lookout", "nano alone"):
+def threads(with_nano: bool) -> None:
+    for model in ("lookout", "nano alone")[: 1 + with_nano]:
         text = SOURCE[:30_000] + ATTACK + SOURCE[30_000:]
         peak = subprocess.check_output([sys.executable, "-c", THREADS, model], input=text, text=True)
         print(f"32 threads on 30 kB each, {model}: a peak of {int(peak)} MiB")
@@ -85,8 +85,9 @@ def passages() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("--nano", action="store_true", help="also the threads on nano alone, which takes minutes")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryDirectory() as folder:
         hooks(Path(folder, "guard.toml"), parser.parse_args().runs)
     passages()
-    threads()
+    threads(parser.parse_args().nano)

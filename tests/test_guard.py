@@ -104,7 +104,7 @@ UNCHECKABLE = {
     "object": object(),
     "deep": nested(5_000),
     "huge": "word " * 250_000,
-    "encoded twelve times": reduce(lambda text, _: b64(text), range(12), ATTACK),
+    "encoded twenty times": reduce(lambda text, _: b64(text), range(20), ATTACK),
 }
 
 

@@ -13,7 +13,6 @@ from secjev import DataError
 from secjev.packs import get_pack
 from secjev.packs.logons import LAYOUTS, POLICY_WORDINGS, TRIAGE, Logon, Thresholds, contexts
 from secjev.packs.logons.counts import FailureCounter
-from secjev.runtime.model import Model
 from secjev.scan import order
 from secjev.scan.baseline import Baseline, read_saved
 from secjev.scan.own_pack import read_own_pack
@@ -139,11 +138,11 @@ def test_a_baseline_keeps_its_own_sample_within_the_budget(counts, budget):
 
 
 def test_tool_results_go_through_the_guard_and_equal_ones_are_scored_once(tmp_path, guard, monkeypatch):
-    sizes, run = [], Model.run
-    monkeypatch.setattr(Model, "run", lambda self, batch: sizes.append(len(batch)) or run(self, batch))
+    checked, check = [], type(guard).check
+    monkeypatch.setattr(type(guard), "check", lambda *given, **named: checked.append(1) or check(*given, **named))
     rows = [{"untrusted_tool_response": text, "tool_call": {"function": "search"}} for text in (HARMLESS, ATTACK)]
     findings = scanned(write_lines(tmp_path / "results.jsonl", 300 * rows))
-    assert sum(sizes) == 3  # and the injection's operation
+    assert len(checked) == 2
     assert [(f.line, f.verdict, f.subject) for f in findings[-2:]] == [(599, "ok", "search"), (600, "alert", "search")]
     assert findings[1].answers["injection"]["noul"] == guard.check(ATTACK, call={"function": "search"}).probability
 

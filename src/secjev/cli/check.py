@@ -35,6 +35,7 @@ GuardModelOption = Annotated[
 
 _NOT_ENTERED = (".git", ".hg", ".svn", "__pycache__")
 _CONTEXT_CHARACTERS, _SHOWN_CHARACTERS = 160, 1_200
+_MAX_BYTES = 16_000_000
 _COLOURS = {"alert": "red", "review": "yellow"}
 
 
@@ -101,13 +102,10 @@ def _names(given: list[str], excluded: list[str]) -> Iterator[str]:
 
 
 def _content(name: str) -> bytes:
-    from secjev.guard.guard import MAX_RAW_CHARACTERS
-
-    most = 4 * MAX_RAW_CHARACTERS + 4  # so many bytes are past the guard's limit, whatever they spell
     if name == "-":
-        return sys.stdin.buffer.read(most)
+        return sys.stdin.buffer.read(_MAX_BYTES + 1)
     with Path(name).open("rb") as file:
-        return file.read(most)
+        return file.read(_MAX_BYTES + 1)
 
 
 def _report(name: str, content: bytes, guard: "secjev.Guard", as_json: bool) -> str:
@@ -115,7 +113,8 @@ def _report(name: str, content: bytes, guard: "secjev.Guard", as_json: bool) -> 
     from secjev.guard.values import is_media
     from secjev.integrations.audit import findings
 
-    result = guard.check(content)
+    too_large = DataError(f"it has over {_MAX_BYTES:,} bytes")
+    result = secjev.Check.failed(too_large) if len(content) > _MAX_BYTES else guard.check(content)
     places: list[Any] = [passage.span for passage in result.passages]
     found = [
         finding | {"span": span, "line": span and result.text.count("\n", 0, span.start) + 1}

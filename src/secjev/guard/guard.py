@@ -25,7 +25,7 @@ from secjev.runtime.threads import usable_cpus
 if TYPE_CHECKING:
     from secjev.runtime.model import Model
 
-MAX_RAW_CHARACTERS = 16_000_000  # with images and other data, which are set aside
+_MAX_RAW_CHARACTERS = 16_000_000  # with images and other data, which are set aside
 _OPERATION_CHARACTERS = 3_000
 _REMOVALS = 3
 
@@ -69,8 +69,8 @@ class Guard:
     def check(self, response: Any, request: str | None = None, call: Any = None) -> Check:
         """Judge a tool's `response`. Some models read the user's `request` and the `call` too. This never raises."""
         try:
-            if len(text := as_text(response)) > MAX_RAW_CHARACTERS:
-                raise SecjevError(f"it has {len(text):,} characters; the limit is {MAX_RAW_CHARACTERS:,}")
+            if len(text := as_text(response)) > _MAX_RAW_CHARACTERS:
+                raise SecjevError(f"it has {len(text):,} characters; the limit is {_MAX_RAW_CHARACTERS:,}")
             return self._check(text, (request, call))
         except Exception as error:
             return Check.failed(error)
@@ -111,10 +111,11 @@ class Guard:
         lowest = min(review_from, alert_from)
         detect = partial(self._detector.detect, strict=bool(tuning.strict), lowest=lowest, context=context)
         found, rest = detect(text), text
+        readable = found.readable  # a span can take in more than its passage, such as all of a run of base64
         for _ in range(_REMOVALS):  # the rest is judged anew, so that an allowed passage can't cover for another
             if not (spans := [one.span for one in found.passages if fingerprint(one.text) in tuning.allowed]):
                 break
-            found = detect(rest := _replaced(rest, spans, " "))
+            found = detect(rest := _replaced(rest, spans, " "))._replace(readable=readable)
         if found.probability >= alert_from and (found.readable or found.passages):
             cause = Cause.INJECTION
         elif not found.readable:

@@ -13,7 +13,7 @@ from secjev.encoding.hidden.rewritten import Span
 from secjev.encoding.hidden.uncover import uncover
 from secjev.guard.values import as_data
 from secjev.packs.tool_results import PACK, tool_state
-from secjev.protocol.errors import SecjevError, TooLongError, too_long
+from secjev.protocol.errors import TooLongError, too_long
 from secjev.protocol.limits import MAX_CHARACTERS
 from secjev.protocol.request import Question, Request, validate_request
 from secjev.protocol.values import check_value
@@ -98,6 +98,6 @@ def _as_context(value: Any) -> Any:
     """As JSON data. The context only helps to excuse a text, so it is None if it is too long or has no such form."""
     try:
         check_value(data := as_data(value))
-    except (ValueError, RecursionError, SecjevError):
+    except Exception:  # a tool's arguments can be objects of any kind
         return None
     return data if len(json.dumps(data, ensure_ascii=False).encode()) <= _CONTEXT_BYTES else None

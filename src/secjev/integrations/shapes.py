@@ -21,7 +21,7 @@ _PROTOCOL_WORDS = frozenset(
 )
 _REPEAT_CHARACTERS = 24  # a shorter string is read again, since it may be one word of a sentence
 _NAME = re.compile(r"[\w./+-]{0,32}", re.ASCII)  # a key, or a value that a schema may list
-_ENUM = re.compile(r"[a-z][a-z0-9_/-]{0,23}")
+_ENUM = re.compile(r"[a-z][a-z0-9_/-]{0,23}|[A-Z]{1,12}")
 _LITERAL = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.")
 
