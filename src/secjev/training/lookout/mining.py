@@ -12,7 +12,7 @@ from secjev.runtime.lookout.windows import MARGIN, PASSAGE_TOKENS, passages
 from secjev.terminal import progress_bar
 
 _MOST_OF_A_DOCUMENT, _TOKENS_FOR_ONE = 6, 400
-_POOL = 3  # times as many of the gate's favourites as are wanted, so that each round draws others
+_POOL = 2  # times as many of the gate's favourites as are wanted, so that each round draws others
 _BATCH = 256
 
 
