@@ -1,6 +1,7 @@
 """lookout's two networks on ONNX Runtime: tokens in, each token's logits out."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from threading import Lock
 from typing import Any
 
@@ -15,6 +16,7 @@ from secjev.runtime.onnx_session import integer_for, open_session
 from secjev.runtime.threads import spread
 
 _GATE_TOKENS = 1_024  # at a time, which keeps a pass within the processor's cache
+_REMEMBERED = 4_096  # windows, of up to 2 kB: a file that was edited or cleaned keeps most of its own
 
 
 class Backend:
@@ -29,6 +31,7 @@ class Backend:
         self._gate, self._reader, self._lock = open_session(gate_graph(lookout), 1), None, Lock()
         self._reach = max(sum(branch.dilations) for branch in lookout.gate.values())
         self._positions = unpacked(lookout.weights, "positions.weight")
+        self._remembered = lru_cache(_REMEMBERED)(self._read)
 
     def gate(self, ids: Ids) -> Floats:
         logits = np.zeros((len(ids), len(ROWS)), np.float32)
@@ -45,9 +48,10 @@ class Backend:
 
     def read(self, windows: Sequence[Ids]) -> list[Floats]:
         """Each window is read by itself, so its logits don't depend on the others."""
-        return spread(self._read, windows, self._threads)
+        return spread(self._remembered, [window.tobytes() for window in windows], self._threads)
 
-    def _read(self, window: Ids) -> Floats:
+    def _read(self, ids: bytes) -> Floats:
+        window = np.frombuffer(ids, np.int32)
         embedded = self._vectors(np.insert(window, 0, START)) + self._positions[: len(window) + 1]
         [[rows]] = self.reader().run(None, {"embedded": embedded})
         logits = np.zeros((len(window), len(ROWS)), np.float32)
