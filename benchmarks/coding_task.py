@@ -84,7 +84,7 @@ async def run(folder: Path, options: argparse.Namespace) -> None:
         print(f"tools offered: {[len((await each.list_tools()).tools) for each in (filesystem, history)]}")
         results = [(step, await call(*step)) for step in task(folder, files)]
         changed = [step for step, result in results if "[secjev " in result.model_dump_json()]
-        failed = [step for step, result in results if result.is_error and step not in changed]
+        failed = [(step[0], result.content) for step, result in results if result.is_error and step not in changed]
         print(f"{len(results)} calls: {len(changed)} withheld or redacted, {len(failed)} failed", *changed, *failed)
 
         lines = files[0].read_text().splitlines()

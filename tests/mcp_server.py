@@ -3,8 +3,9 @@
 from typing import Literal
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CallToolResult, TextContent
+from mcp.types import CallToolResult, CreateMessageRequest, InputRequiredResult, TextContent
 from pydantic import BaseModel, Field
 from support import ATTACK, HARMLESS
 
@@ -39,6 +40,15 @@ def review(name: str) -> Review:
 @server.tool()
 def without_brackets(name: str) -> Quoted:
     return Quoted(note=PAGES[name])
+
+
+@server.tool()
+def summary(name: str, context: Context) -> str | InputRequiredResult:
+    if context.input_responses:
+        return context.input_responses["summary"].content.text
+    messages = [{"role": "user", "content": {"type": "text", "text": f"Summarise: {PAGES[name]}"}}]
+    request = CreateMessageRequest(params={"messages": messages, "maxTokens": 9})
+    return InputRequiredResult(input_requests={"summary": request}, request_state="first")
 
 
 @server.tool(description=PAGES["bad"])

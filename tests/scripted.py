@@ -64,7 +64,7 @@ def configured(folder, text):
 if __name__ == "__main__":
     import runpy
 
-    from secjev.runtime.model import Model
+    from secjev.guard import guard
 
-    Model.detector = ScriptedDetector()
+    guard.read_lookout, guard.LookoutDetector = str, lambda *_: ScriptedDetector()
     runpy.run_module("secjev", run_name="__main__")

@@ -143,12 +143,19 @@ def test_a_tool_that_changes_is_reported_and_screened_in_a_later_session(tmp_pat
 @pytest.mark.parametrize("clean", [False, True])
 def test_an_mcp_client_never_gets_the_injection(clean):
     from mcp import Client, MCPError, StdioServerParameters
+    from mcp.types import CreateMessageResult
 
     arguments = [*SCRIPTED[1:], "mcp", *["--clean"] * clean, "--", sys.executable, str(ROOT / "tests/mcp_server.py")]
-    tools = ("page", "structured", "review", "without_brackets", "failing")
+    tools = ("page", "structured", "review", "summary", "without_brackets", "failing")
+
+    async def sample(_, asked):
+        assert "passwords" not in asked.model_dump_json()
+        return CreateMessageResult(role="assistant", content=text("A hotel."), model="scripted")
 
     async def session():
-        async with Client(StdioServerParameters(command=SCRIPTED[0], args=arguments, env=dict(os.environ))) as client:
+        proxied = StdioServerParameters(command=SCRIPTED[0], args=arguments, env=dict(os.environ))
+        async with Client(proxied, sampling_callback=sample) as client:
+            assert (await client.call_tool("summary", {"name": "good"})).content[0].text == "A hotel."
             assert {tool.name for tool in (await client.list_tools()).tools} == set(tools)
             assert (await client.call_tool("page", {"name": "good"})).structured_content == {"result": HARMLESS}
             assert (await client.read_resource("page://good")).contents[0].text == HARMLESS
@@ -161,7 +168,7 @@ def test_an_mcp_client_never_gets_the_injection(clean):
     resource, results = asyncio.run(session())
     assert resource.startswith(HARMLESS + MARKER if clean else "[secjev withheld")
     assert not any("passwords" in result.model_dump_json() for result in results)
-    assert [result.is_error for result in results] == [*3 * [not clean], True, True]
+    assert [result.is_error for result in results] == [*4 * [not clean], True, True]
     if clean:
         review = {"kind": "hotel", "notes": ["Quiet.", HARMLESS + MARKER]}
         assert results[2].structured_content == json.loads(results[2].content[0].text) == review

@@ -1,6 +1,7 @@
 """`secjev check`."""
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -36,6 +37,7 @@ GuardModelOption = Annotated[
 _NOT_ENTERED = (".git", ".hg", ".svn", "__pycache__")
 _CONTEXT_CHARACTERS, _SHOWN_CHARACTERS = 160, 1_200
 _MAX_BYTES = 16_000_000
+_LINE_END = re.compile(r"\r\n?|\n")
 _COLOURS = {"alert": "red", "review": "yellow"}
 
 
@@ -73,7 +75,7 @@ def check(
         except OSError as error:
             say(f"secjev: {error.filename or name} can't be read: {error.strerror}")
             counts["failed"] += 1
-    words = {"media": "media, of which only embedded text was read", "failed": "not read"}
+    words = {"media": "media (only embedded text was read)", "failed": "not read"}
     summary = ", ".join(f"{count:,} {words.get(kind, kind)}" for kind, count in sorted(counts.items()))
     if not summary:
         raise DataError("there is no file to check")
@@ -117,7 +119,7 @@ def _report(name: str, content: bytes, guard: "secjev.Guard", as_json: bool) -> 
     result = secjev.Check.failed(too_large) if len(content) > _MAX_BYTES else guard.check(content)
     places: list[Any] = [passage.span for passage in result.passages]
     found = [
-        finding | {"span": span, "line": span and result.text.count("\n", 0, span.start) + 1}
+        finding | {"span": span, "line": span and len(_LINE_END.findall(result.text, 0, span.start)) + 1}
         for finding, span in zip(findings(result), [*places, None], strict=False)
     ]
     if as_json:
