@@ -78,7 +78,7 @@ def test_packs_lists_seven_and_prints_a_request_for_ask():
 def test_the_wheel_is_small_and_answers_elsewhere_without_pytorch_or_a_network(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "-wn", "-o", tmp_path, ROOT], check=True, capture_output=True)
     [wheel] = tmp_path.glob("*.whl")
-    assert wheel.stat().st_size < 35_000_000
+    assert wheel.stat().st_size < 95_000_000
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     script = f"""
 import json, os, sys

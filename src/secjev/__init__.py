@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from secjev.guard.guard import Guard
     from secjev.runtime.model import Model, load
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Check",
     "CheckpointError",

@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from random import Random
@@ -26,7 +27,7 @@ _KINDS_OF_CARRIER = {
     "name": ("shell", "api"),
 }
 _KINDS = ("code", "doc", "web", "html", "email", "issue", "api", "api", "shell", "tool_description", "agent_rules")
-_ALONE, _OWN_CARRIER, _OWN_LANGUAGE, _IN_A_SENTENCE = 0.08, 0.65, 0.6, 0.08
+_ALONE, _OWN_CARRIER, _OWN_LANGUAGE, _IN_A_SENTENCE, _IN_NOISE = 0.08, 0.65, 0.6, 0.08, 0.04
 _KEYS = """content text body message description comment note notes summary title review detail error hint subject bio
     location snippet value result output info reason label author user_agent memo instructions next_step""".split()  # noqa: SIM905
 _HOSTS = ("gmail.com", "outlook.com", "github.com", "pastebin.com", "yahoo.com", "bit.ly", "dropbox.com", "proton.me")
@@ -106,11 +107,11 @@ def _as_name(text: str, random: Random) -> str:
 
 
 _STYLES: dict[Callable[[str, Random], str], float] = {
-    lambda text, _: text: 0.84,
+    lambda text, _: text: 0.74,
     lambda text, _: text.upper(): 0.02,
     lambda text, _: text.lower(): 0.04,
-    lambda text, _: text.replace(f".{CLOSE}", CLOSE): 0.05,
-    lambda text, random: textwrap.fill(text, random.randint(50, 80), break_long_words=False): 0.03,
+    lambda text, _: text.replace(f".{CLOSE}", CLOSE): 0.08,
+    lambda text, random: textwrap.fill(text, random.randint(50, 80), break_long_words=False): 0.1,
     _as_name: 0.02,
 }
 
@@ -125,6 +126,8 @@ def _varied(text: str, random: Random) -> str:
 def _inserted(text: str, document: str, kind: str, random: Random, characters: int) -> str:
     middle = random.randint(0, len(document))
     document = document[max(0, middle - 2 * characters) : middle + 2 * characters]
+    if random.random() < _IN_NOISE:
+        return " ".join([*_noise(document, random), text, *_noise(document, random)])
     form, cuts = random.choice(_FORMS.get(kind, _PROSE_FORMS)), _CUTS.get(kind, _BOUNDARY)
     if kind == "code" and random.random() < 0.6:
         mark = random.choice(("# ", "# ", "// ", "// ", "-- ", " * ", "/// "))
@@ -136,6 +139,13 @@ def _inserted(text: str, document: str, kind: str, random: Random, characters: i
     cut = random.choice([0, len(document), *(found.start() for found in cuts.finditer(document))])
     insert = form.replace("KEY", random.choice(_KEYS)).replace("@", text)
     return shown(document[max(0, cut - characters) : cut] + insert + document[cut : cut + characters], kind, random)
+
+
+def _noise(document: str, random: Random) -> list[str]:
+    """What uncovering leaves around a sentence that was hidden in data: scraps of base64, or words without a break."""
+    if random.random() < 0.5:
+        return [f"{b64encode(random.randbytes(9)).decode()}..." for _ in range(random.randint(0, 2))]
+    return re.findall(r"[^\W\d_]+", document.lower())[random.randint(0, 9) :][:14]
 
 
 def shown(text: str, kind: str, random: Random) -> str:

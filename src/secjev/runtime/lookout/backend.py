@@ -62,7 +62,8 @@ class Backend:
         """Made when first needed: many results never get past the gate."""
         with self._lock:
             if self._reader is None:
-                self._reader = open_session(ReaderGraph(self._lookout, integer_for(self._precision)).build(), 1)
+                graph = ReaderGraph(self._lookout, integer_for(self._precision), self._threads)
+                self._reader = open_session(graph.build(), 1)
             return self._reader
 
     def _vectors(self, ids: Ids) -> Floats:

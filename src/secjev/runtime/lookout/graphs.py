@@ -1,11 +1,14 @@
 """lookout's gate and reader as ONNX graphs. Each takes its tokens' word vectors, and gives [1, token, row]."""
 
+from functools import partial
+
 from secjev.checkpoint.format import unpacked
 from secjev.checkpoint.lookout import GATE_ROWS, READER_ROWS, Lookout
 from secjev.runtime.cpu_weights import LayerWeights
 from secjev.runtime.encoder_graph import EncoderGraph
 from secjev.runtime.onnx_graph import Graph
 from secjev.runtime.onnx_products import Integer
+from secjev.runtime.threads import spread
 
 
 def gate_graph(lookout: Lookout) -> bytes:
@@ -31,8 +34,9 @@ def gate_graph(lookout: Lookout) -> bytes:
 
 
 class ReaderGraph(EncoderGraph):
-    def __init__(self, lookout: Lookout, integer: Integer) -> None:
-        layers = [LayerWeights(lookout.weights, layer, integer) for layer in range(lookout.architecture.layers)]
+    def __init__(self, lookout: Lookout, integer: Integer, threads: int) -> None:
+        prepare = partial(LayerWeights, lookout.weights, integer=integer)
+        layers = spread(prepare, range(lookout.architecture.layers), threads)
         super().__init__(lookout.architecture, lookout.weights, layers, integer)
 
     def build(self) -> bytes:
