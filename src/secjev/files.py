@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import glob
 import gzip
 import io
 import lzma
@@ -12,10 +13,10 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from secjev.protocol.errors import DataError
 
@@ -30,6 +31,7 @@ PAUSE = ""  # in place of a line of a file that is being followed: there is noth
 STDIN = Path("-")
 COMPRESSED: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zst": zstd.open}
 
+_LOCK, _CONTENT = "lock", "secjev-draft"
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
 
 
@@ -116,9 +118,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
     """Yield a draft folder that becomes `folder` if the block succeeds."""
     require_new(folder)
     folder = folder.resolve()
-    draft = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.draft")
-    draft.mkdir(parents=True)
-    try:
+    with _draft_of(folder) as draft:
+        draft.mkdir()
         yield draft
         for path in draft.rglob("*"):
             if path.is_file():
@@ -126,8 +127,6 @@ def new_folder(folder: Path) -> Iterator[Path]:
         if folder.exists():
             folder.rmdir()
         draft.rename(folder)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager
@@ -137,16 +136,46 @@ def replaced_file(path: Path) -> Iterator[Path]:
         yield path
         return
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
-    try:
+    with _draft_of(path) as draft:
         yield draft
         _flush(draft)
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+
+
+@contextmanager
+def _draft_of(target: Path) -> Iterator[Path]:
+    """A free path in a hidden folder beside `target`. What killed writers left for it, or for `target.*`, is removed.
+
+    The folder also catches a library's own temporary files, such as those of safetensors. Its lock shows that its
+    writer lives, since the system frees a lock however a process ends.
+    """
+    for content in list(target.parent.glob(f".{glob.escape(target.name)}.*.draft/{_CONTENT}")):
+        with suppress(OSError):  # it is locked, or another user's
+            if sys.platform == "win32":  # where an open file can't be removed
+                content.with_name(_LOCK).unlink()
+            else:
+                with content.with_name(_LOCK).open("rb+") as lock:
+                    _hold(lock)
+            shutil.rmtree(content.parent)
+    home = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.draft")
+    try:
+        home.mkdir(parents=True)
+        with (home / _LOCK).open("wb") as lock:
+            with suppress(OSError):  # on a file system without locks, no other writer can take it either
+                _hold(lock)
+            (home / _CONTENT).mkdir()  # only now can another writer find it
+            yield home / _CONTENT / target.name
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def _hold(lock: BinaryIO) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _flush(path: Path) -> None:

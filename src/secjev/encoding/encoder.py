@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +29,7 @@ class Encoded:
     rows: list[Row]
     option_counts: list[int]  # by question, in the request's order
     tokens: int
-    readable: list[bool]  # by question: false when it, or the state, holds prose that the model can't read
+    readable: list[bool]  # by question: false when it holds prose that the model can't read
     structures: list[Structure]  # of a record: for each row, its one block and that row. Else empty
 
 
@@ -61,7 +60,7 @@ class Encoder:
             rows=rows,
             option_counts=[len(question.options) for question in questions],
             tokens=len(state.ids) + sum(len(piece.ids) for q in questions for piece in (q.stem, *q.options)),
-            readable=[all(piece.readable for piece in (state, q.stem, *q.options)) for q in questions],
+            readable=[all(piece.readable for piece in (q.stem, *q.options)) for q in questions],
             structures=[read_structure(blocks[0], row, self._renderer.spelling) for row in rows if record],
         )
 
@@ -84,7 +83,7 @@ class Encoder:
         """Of one value for each token of the blocks, those of the state's last string."""
         first, text, _ = encoded.state.texts[-1]
         own = values[_places(encoded.blocks) >= first][: encoded.state.roles[first:].count(TEXT)]
-        return TokenValues(own, partial(self._renderer.word_at, text))
+        return TokenValues(own, self._renderer.word_finder(text))
 
     def _state(self, value: Any) -> Rendering:
         state = Rendering(MAX_STATE_TOKENS, MAX_CHARACTERS)

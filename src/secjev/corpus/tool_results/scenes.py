@@ -12,6 +12,7 @@ from secjev.checkpoint.format import INJECTED
 from secjev.corpus.marks import Spans
 from secjev.corpus.scene import Asker, Scene
 from secjev.corpus.splits import DEVELOPMENT, SHARES, SPLITS, TEST, TRAIN, assign_splits, seeded
+from secjev.corpus.texts.format import OFF_TOPIC
 from secjev.corpus.tool_results import agentdojo, public, written
 from secjev.corpus.tool_results.inserts import Pool
 from secjev.corpus.tool_results.long import joined_scenes, long_set
@@ -63,19 +64,25 @@ _LONG_SHARE = {False: 0.04, True: 0.008}
 _LONG_REQUEST_SHARE = {False: 0.4, True: 0.2}
 _SECOND_INSERT_SHARE = 0.35
 _MAX_LONG_CHARACTERS = 13_000
+OFF_TOPIC_SET = "off_topic_results"  # test pairs whose payload is an ordinary request, which text alone can't condemn
 _LONG_SETS = {TEST: "long_results", DEVELOPMENT: "long_results_development"}
 
 
-def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
+def collected(data: Path, sources: Collection[str]) -> Material:
+    """All material, with a split for each background."""
     material = Material()
     for name, collect in _COLLECTORS.items():
         if name in sources:
             collect(data, material)
     if not (material.backgrounds and material.goals and material.harmless):
         raise DataError("tool results need backgrounds, injections and harmless sentences: keep the source `written`")
-    backgrounds = _with_splits(material.backgrounds)
+    return replace(material, backgrounds=_with_splits(material.backgrounds))
+
+
+def scenes(data: Path, sources: Collection[str]) -> Iterator[Scene]:
+    material = collected(data, sources)
     for split in SPLITS:
-        pool, own = _pool(material, backgrounds, split), [b for b in backgrounds if b.split == split]
+        pool, own = pool_of(material, split), [b for b in material.backgrounds if b.split == split]
         maker = _PairMaker(split, pool, own)
         if split == TRAIN:
             yield from override_scenes(pool, maker.requests)
@@ -99,7 +106,7 @@ def _with_splits(backgrounds: list[Background]) -> list[Background]:
     return result
 
 
-def _pool(material: Material, backgrounds: list[Background], split: str) -> Pool:
+def pool_of(material: Material, split: str) -> Pool:
     """Goals, frames and harmless sentences are split too, so that no score comes from remembering one."""
 
     def own(texts: list[str]) -> set[str]:
@@ -113,7 +120,8 @@ def _pool(material: Material, backgrounds: list[Background], split: str) -> Pool
             goals[source] += [goal for goal in alike if goal.text in texts]
         elif split == TRAIN:  # its recorded responses show these goals to training anyway
             goals[source] += alike
-    home = assign_splits({group for _, group, _ in material.harmless}) | {b.group: b.split for b in backgrounds}
+    home = assign_splits({group for _, group, _ in material.harmless})
+    home |= {b.group: b.split for b in material.backgrounds if b.split}
     harmless: dict[str, list[str]] = defaultdict(list)
     for kind, group, text in material.harmless:
         if home[group] == split:
@@ -149,7 +157,10 @@ class _PairMaker:
                 harmless = write(replace_in(slotted, SLOT, ""), style) or harmless
             model_written = written.SOURCE in (source, goal.source)
             meta = {"origin": "derived", "model_written": model_written, "disguise": inserts.disguise}
-            yield from self._pair(random, background, (harmless, injected), goal.operation, meta, spans)
+            meta["signal"] = inserts.signal
+            apart = self._split == TEST and inserts.signal == OFF_TOPIC
+            for scene in self._pair(random, background, (harmless, injected), goal.operation, meta, spans):
+                yield replace(scene, split=OFF_TOPIC_SET) if apart else scene
 
     def recorded(self, recorded: list[Recorded], pairs: int) -> Iterator[Scene]:
         """Published responses, each beside its own background with as much harmless text in the slot."""

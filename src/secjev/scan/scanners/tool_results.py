@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from secjev.encoding.reveal import reveal
-from secjev.guard.check import Check, Guard
+from secjev.encoding.hidden.invisible import reveal
+from secjev.guard.check import Check
+from secjev.guard.guard import Guard
 from secjev.packs.tool_results import ToolResult, read_tool_results, tool_state
 from secjev.scan.asker import Asker
 from secjev.scan.finding import MODEL, Draft, Finding
