@@ -20,7 +20,8 @@ class Stored:
     __slots__ = ()
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), _values_of(self.__class__)(self)
+        kind: type = type(self)
+        return kind, _values_of(kind)(self)
 
 
 @dataclass(slots=True)
