@@ -67,7 +67,7 @@ def test_logons(tmp_path, lines, severities):
 
 
 def test_an_incident_says_who_attacked_what_and_when(tmp_path):
-    log(tmp_path / "a.log", SPRAY[::2])
+    log(tmp_path / "a.log", [*SPRAY[:6:2], SPRAY[6].replace("web", "WEB.")])
     log(tmp_path / "b.log", [line.replace("web", "db") for line in (*SPRAY[1::2], accepted(110, "user3"))])
     [incident] = incidents(tmp_path, year=2026)
     assert (incident.kind, incident.sources, incident.compromised) == ("spray", ("203.0.113.9",), ("user3",))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from secjev.packs.recent import Stored
 from secjev.scan.finding import shown_time
@@ -121,6 +122,7 @@ class Trail(Stored):
         sources, accounts, compromised, targets = map(
             by_count, (self.sources, self.accounts, self.compromised, self.targets)
         )
+        targets = _distinct_hosts(targets)
         # A log without times counts its lines below zero.
         first, last = (self.first, self.last) if 0 <= self.first <= self.last else (None, None)
         name = hashlib.sha256(ascii((pack, self.key, self.opened)).encode()).hexdigest()[:32]
@@ -129,6 +131,14 @@ class Trail(Stored):
         return Incident(
             name, pack, kind, severity, succeeded, summary, *lists, first, last, self.count, self.truncated, evidence
         )
+
+
+def _distinct_hosts(names: Iterable[str]) -> tuple[str, ...]:
+    """Logs spell one host in several ways."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)
+    return tuple(spellings.values())
 
 
 def by_count(names: dict[str, int]) -> tuple[str, ...]:

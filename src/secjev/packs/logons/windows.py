@@ -118,6 +118,8 @@ def _logon(line: int, time: float, computer: str, kind: _Event, data: _Data) -> 
     if status == _ASKS_FOR_PASSWORD:
         return None
     success = required(status, "the status") == 0 if kind.success is None else kind.success
+    if success:  # a failure can have an empty name, which some exports leave out
+        required(data.account, "TargetUserName")
     # Windows names ignore letter case, and one domain is written both `corp` and `corp.example`.
     user, realm, address, workstation = (name(cell).lower() for cell in data[:4])
     realm, address, workstation = realm.partition(".")[0], address.removeprefix("::ffff:"), workstation.lstrip("\\")
