@@ -85,9 +85,14 @@ class TrainedTask:
     option_counts: list[int]
     records_only: bool = False  # no state of it was too long for one block
     temperature: float | None = None  # where calibration had enough of its questions to fit one
-    # Only where no probe tells tasks apart (runtime/wordings.py): each distinct instruction's content words, sorted.
+    # Of a task that no pack has (runtime/wording/own.py): each distinct instruction's content words, sorted.
     wordings: list[str] = field(default_factory=list)
     option_words: str = ""
+    numbers: list[str] | None = None  # those in its instructions, if they were few
+    # Of a pack's task (runtime/wording/check.py), as plain texts:
+    instructions: list[str] = field(default_factory=list)
+    options: dict[str, list[str]] = field(default_factory=dict)  # each class's names and descriptions
+    policy_traits: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

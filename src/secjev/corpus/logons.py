@@ -40,7 +40,7 @@ _RULE_ORDERS = (
 )
 _WINDOWS = (20, 30, 45, 60, 90, 120, 180, 240, 300, 300, 300, 600)
 _LAYOUT_WEIGHTS = {"by_result": 3, "by_destination": 2, "published": 2, "table": 2, "log": 2, "prose": 2}
-_SYNONYMS = {
+SYNONYMS = {
     "investigate": ("escalate", "alert", "open_case", "page_analyst", "review"),
     "record_failed_attempt": ("log_failure", "note", "record", "log_only", "write_down"),
     "continue_monitoring": ("ignore", "no_action", "keep_watching", "carry_on", "allow"),
@@ -86,7 +86,7 @@ def _saw_failure(case: Case) -> bool:
 
 def _balanced(random: Random, cases: list[Case], most: int) -> list[Case]:
     """Up to `most` cases, a third of each action. Histories with a failure, rare in real logs, are preferred."""
-    by_action: dict[str, list[Case]] = {action: [] for action in _SYNONYMS}
+    by_action: dict[str, list[Case]] = {action: [] for action in SYNONYMS}
     shuffled = random.sample(cases, len(cases))
     for case in sorted(shuffled, key=lambda case: random.random() ** (9 if _saw_failure(case) else 0.2)):
         by_action[case.action].append(case)
@@ -174,7 +174,7 @@ def _scene(random: Random, case: Case, source: str, split: str) -> Scene:
     history, policy, thresholds, group = case
     asker = Asker(random, split)
     layout = asker.layout(_LAYOUT_WEIGHTS, TEST_LAYOUT)
-    names = asker.names(_SYNONYMS)
+    names = asker.names(SYNONYMS)
     values = thresholds._asdict()
     text = policy.text(asker.policy_wording(POLICY_WORDINGS), names, **values)
     respelling = draw_respelling(random, LAYOUTS[layout](history), split != TEST)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from secjev.encoding.encoder import TokenValues
 from secjev.protocol.answers import Judgement
 from secjev.protocol.request import Request
+from secjev.runtime.wording.check import Match
 
 
 class Judged(NamedTuple):
@@ -15,7 +16,7 @@ class Judged(NamedTuple):
     readable: bool = True  # false if the state holds prose that the model can't read
     injected: Callable[[], TokenValues] | None = None  # logits for the state's last string, if the model has that probe
     notes: Sequence[Mapping[str, str]] = ()  # by question, after an escalation: more fields for its answer
-    tasks: Sequence[str | None] = ()  # by question: the trained task that it is a wording of, whatever the state
+    matches: Sequence[Match | None] = ()  # by question: the trained task that it asks, whatever the state
 
 
 class Judge(Protocol):

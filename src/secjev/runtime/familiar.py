@@ -1,6 +1,6 @@
 """Logits to probabilities that say no more than the model knows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +9,9 @@ from secjev.checkpoint.format import GENERAL, TASKS, Checkpoint
 from secjev.protocol.answers import Judgement
 from secjev.protocol.request import Question
 from secjev.runtime.onnx_products import Floats
-from secjev.runtime.wordings import KnownWordings
 
-# The probe's belief that a question is of some kind gives that kind's answer no weight, and full weight, at these.
-_NO_WEIGHT, _FAMILIAR = 0.003, 0.5
+_FAMILIAR = 0.5  # the probe's belief from which it recognises a task, or gives a general answer its full weight
+_NO_WEIGHT = 0.003  # and that up to which a general answer has none
 _TIE_BREAK = 1e-6  # too little to show, but a flat choice then doesn't depend on the order of its options
 _UNREADABLE_WEIGHT = 0.2  # the readable part may still show something
 
@@ -31,8 +30,13 @@ def softmax(logits: Floats, temperature: float = 1.0) -> NDArray[np.float64]:
     return odds
 
 
-def _weight(belief: float) -> float:
-    return min(max((belief - _NO_WEIGHT) / (_FAMILIAR - _NO_WEIGHT), 0), 1)
+def is_blank(value: Any) -> bool:
+    """Whether a state holds nothing to judge: no value but null and white space, and no key of several words."""
+    if isinstance(value, dict):
+        return all(is_blank(item) and len(str(key).split()) < 2 for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return all(map(is_blank, value))
+    return value is None or (isinstance(value, str) and (not value or value.isspace()))
 
 
 class Calibration:
@@ -43,46 +47,37 @@ class Calibration:
 
     def __init__(self, checkpoint: Checkpoint, temperature: float | None) -> None:
         self.temperature = temperature or checkpoint.temperature
-        self._replaced = temperature is not None
-        self._general_temperatures = checkpoint.general_temperatures
-        rows = checkpoint.probes.get(TASKS)
-        self._wordings = None if rows else KnownWordings(checkpoint.tasks)
-        self._tasks, self._rows = (
-            checkpoint.tasks,
-            {name: rows.index(name) for name in checkpoint.tasks} if rows else {},
-        )
-        self._general = rows.index(GENERAL) if rows else 0
+        self._tasks, self._general_temperatures = checkpoint.tasks, checkpoint.general_temperatures
+        self._rows = {name: row for row, name in enumerate(checkpoint.probes.get(TASKS, ()))}
+        self._plain = temperature is not None or not self._rows
 
-    def judge(self, question: Question, readout: Readout, readable: bool, is_record: bool) -> Judgement:
-        if self._wordings:
-            trained = softmax(readout.logits, self.temperature)
-            return Judgement(trained.tolist(), readable and self._wordings.knows(question))
+    def believed(self, question: Question, readout: Readout) -> list[str]:
+        """The task that the probe takes the question for, if any. Without a probe, each that it could be of."""
+        fitting = [
+            name
+            for name, task in self._tasks.items()
+            if task.type == question.type and len(readout.logits) in task.option_counts
+        ]
+        if not self._rows:
+            return fitting
         kinds = softmax(readout.kinds).tolist()
-        belief, task = self._likeliest(question.type, len(readout.logits), kinds, is_record)
-        own = task and self._tasks[task].temperature
-        trained = softmax(readout.logits, own if own and not self._replaced else self.temperature)
-        familiar = readable and belief >= _FAMILIAR
-        if familiar or self._replaced:
+        beliefs = {name: kinds[self._rows[name]] for name in fitting}
+        return [max(beliefs, key=beliefs.__getitem__)] if sum(beliefs.values()) >= _FAMILIAR else []
+
+    def judge(self, kind: str, readout: Readout, task: str | None, readable: bool) -> Judgement:
+        """`task` is the trained one that the question asks, of a state like those that it was trained on."""
+        own = None if self._plain or task is None else self._tasks[task].temperature
+        trained = softmax(readout.logits, own or self.temperature)
+        familiar = readable and task is not None
+        if familiar or self._plain:
             return Judgement(trained.tolist(), familiar)
-        flat, weight = 1 / len(trained), max(_weight(belief), _TIE_BREAK)
-        above_flat = weight * (trained - flat)
-        if temperature := self._general_temperatures.get(question.type):
-            general = softmax(readout.logits, temperature)
-            above_flat += (1 - weight) * _weight(kinds[self._general]) * (general - flat)
+        flat = 1 / len(trained)
+        above_flat = (1 if task else _TIE_BREAK) * (trained - flat)
+        if not task and (temperature := self._general_temperatures.get(kind)):
+            belief = softmax(readout.kinds)[self._rows[GENERAL]]
+            weight = np.interp(belief, (_NO_WEIGHT, _FAMILIAR), (0, 1 - _TIE_BREAK))
+            above_flat += weight * (softmax(readout.logits, temperature) - flat)
         return Judgement((flat + (1 if readable else _UNREADABLE_WEIGHT) * above_flat).clip(0).tolist(), False)
 
-    def task(self, question: Question, readout: Readout) -> str | None:
-        """The trained task that the question is a wording of."""
-        if self._wordings:
-            return None
-        belief, task = self._likeliest(question.type, len(readout.logits), softmax(readout.kinds).tolist(), True)
-        return task if belief >= _FAMILIAR else None
-
-    def _likeliest(self, kind: str, options: int, kinds: list[float], is_record: bool) -> tuple[float, str | None]:
-        """The probe's belief in all trained tasks that such a question can be of, and the likeliest of them."""
-        fitting = {
-            name: kinds[self._rows[name]]
-            for name, task in self._tasks.items()
-            if task.type == kind and options in task.option_counts and (is_record or not task.records_only)
-        }
-        return sum(fitting.values()), max(fitting, key=fitting.__getitem__, default=None)
+    def flat(self, readout: Readout) -> Judgement:
+        return self.judge("", readout, None, readable=False)

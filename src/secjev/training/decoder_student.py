@@ -1,6 +1,5 @@
 """Training a LoRA adapter and a head on a frozen decoder, as Kev and SecJev do."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,15 +19,16 @@ from secjev.corpus.records import Label, Record
 from secjev.encoding.causal import ANSWER_KEYS, CausalEncoded, CausalEncoder, Interface, choose_markers
 from secjev.network.decoder import Decoder, filled
 from secjev.network.decoder_head import DecisionModel
-from secjev.packs import NAMES, get_pack
 from secjev.protocol.errors import CheckpointError, DataError
 from secjev.protocol.request import Request
-from secjev.runtime.wordings import with_wordings
+from secjev.runtime.wording.check import forms_of
+from secjev.runtime.wording.own import with_wordings
 from secjev.training.calibration import Prediction, fit_temperature
-from secjev.training.data import load_data, task_key
+from secjev.training.data import load_data
 from secjev.training.recipe import Lora, Recipe
 from secjev.training.resume import Optimizers
 from secjev.training.student import Predictions, cross_entropy, scene_means, with_lora
+from secjev.training.wordings import shown_by_task
 
 _POINTER_WIDTH = 256
 _TOKENS_PER_PASS = {"cpu": 1_024, "cuda": 4_096}  # with padding; a longer scene gets a pass of its own
@@ -133,9 +133,8 @@ class DecoderStudent:
 
     def _tasks(self) -> dict[str, TrainedTask]:
         """A task that no pack has lists its words, since nano can't recognise it."""
-        of_packs, own = {task.task for name in NAMES for task in get_pack(name).tasks.values()}, defaultdict(list)
-        for record in self.data.train:
-            for name, question in record.request.questions.items():
-                if (task := record.labels[name].task) not in of_packs:
-                    own[task_key(task, question.type)].append(question)
-        return {key: with_wordings(task, own[key]) if key in own else task for key, task in self.data.tasks.items()}
+        shown = shown_by_task(self.data.train)
+        return {
+            key: task if forms_of(key) else with_wordings(task, [each.question for each in shown[key]])
+            for key, task in self.data.tasks.items()
+        }

@@ -22,6 +22,7 @@ from secjev.training.ranges import measured_ranges
 from secjev.training.recipe import Recipe
 from secjev.training.resume import Optimizers
 from secjev.training.student import Predictions, with_lora
+from secjev.training.wordings import shown_by_task, with_words
 
 _LORA_TARGETS = ("query", "key_value", "mix", "up", "down")
 
@@ -72,6 +73,7 @@ class EncoderStudent:
     def write(self, name: str, released: str, training: dict[str, Any]) -> None:
         if self._adapter:
             self._adapter.merge_and_unload()
-        weights = self.network.weights()
-        trained = replace(self._checkpoint, name=name, released=released, weights=weights, training=training)
-        write_checkpoint(trained, self._recipe.out)
+        shown = shown_by_task(self.data.train)
+        tasks = {key: with_words(key, task, shown[key]) for key, task in self._checkpoint.tasks.items()}
+        trained = replace(self._checkpoint, name=name, released=released, weights=self.network.weights(), tasks=tasks)
+        write_checkpoint(replace(trained, training=training), self._recipe.out)

@@ -51,6 +51,7 @@ class Recipe(Schedule):
 
     data: Path
     out: Path
+    composed: Path | None = None
     general: Path | None = None
     name: str | None = Field(None, min_length=1)
     start: str | None = None

@@ -23,7 +23,7 @@ _MAX_MESSAGES = 16
 _PAIR_RUNS = 140
 _LAYOUT_WEIGHTS = {"by_voter": 3, "by_block": 2, "published": 2, "vote_list": 2, "log": 1, "prose": 2}
 _PEOPLE = ("alice", "bob", "carol", "dave", "erin", "frank", "grace", "henry", "iris", "jack")
-_SYNONYMS = {
+SYNONYMS = {
     "accept": ("commit", "certify", "approve", "finalize", "notarize"),
     "wait": ("hold", "defer", "pending", "keep_waiting", "postpone"),
     "reject_conflict": ("reject", "refuse", "abort", "raise_alarm", "deny"),
@@ -101,7 +101,7 @@ def _scene(random: Random, view: View, group: str, split: str) -> Scene:
     asker = Asker(random, split)
     layout = asker.layout(_LAYOUT_WEIGHTS, TEST_LAYOUT)
     policy = CONFLICT_FIRST if random.random() < 0.7 else QUORUM_FIRST
-    names = asker.names(_SYNONYMS)
+    names = asker.names(SYNONYMS)
     text = policy.text(asker.policy_wording(POLICY_WORDINGS), names)
     respelling = draw_respelling(random, LAYOUTS[layout](view), split != TEST)
     evidence = respelling(LAYOUTS[layout](view))

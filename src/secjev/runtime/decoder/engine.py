@@ -13,9 +13,9 @@ from secjev.protocol.request import Request, validate_request
 from secjev.runtime.decoder.passes import Backend, Reader
 from secjev.runtime.encoder_engine import EncoderEngine
 from secjev.runtime.engine import Judged
-from secjev.runtime.familiar import softmax
+from secjev.runtime.familiar import is_blank, softmax
 from secjev.runtime.options import Options
-from secjev.runtime.wordings import KnownWordings
+from secjev.runtime.wording.own import KnownWordings
 
 
 class DecoderEngine:
@@ -45,6 +45,8 @@ class DecoderEngine:
 
     def _familiar(self, request: Request) -> list[bool]:
         """A decoder has no probe of its own. nano's recognises the packs' tasks; any other is known by its words."""
+        if is_blank(request.state):
+            return [False] * len(request.questions)
         known = [self._wordings.knows(question) for question in request.questions.values()]
         card = self._card
         if all(known) or not (card.all_packs or any(not task.wordings for task in card.tasks.values())):
