@@ -16,13 +16,8 @@ _TOKEN = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+|[-=<>!]*[<>=]|[^\s'\"`*_-]")
 _OPENING_NEGATION = re.compile(r"(^|[.?!:,;])\s*(?:is|are|was|were|does|did|has|have|would|should|do|ca|could)n't")
 _ENDING = re.compile(r"(?:(?<=...)(?:ing|(?<!e)ed|ies|ied)|(?<=..[^su])s)$")
 _LAST_LETTER = re.compile(r"(?<=...)[ey]$|(?<=[bdgmnpt])(?<=(\w))\1$")
-_IRREGULAR = {
-    word: forms[0]
-    for forms in map(
-        str.split, ("note notes noted noting", "none", "embed embeds", "try tries tried", "use used using")
-    )
-    for word in forms
-}
+_FAMILIES = ("note notes noted noting", "none", "embed embeds", "try tries tried", "use used using", "lie lies lied")
+_IRREGULAR = {word: family.split()[0] for family in _FAMILIES for word in family.split()}
 _PATTERN_WORD = re.compile(r"[a-z]+|[A-Z][A-Z_]+| ")
 
 
@@ -134,7 +129,7 @@ _MOST_SYMBOLS = 24  # no form is longer, and matching takes more than linear tim
 def sense(terms: Sequence[Term], forms: Mapping[str, Any]) -> Sense | None:
     """None unless the terms, all of them, take exactly one of the forms."""
     rules, symbols = declared("forms"), [term.symbol for term in terms]
-    if not all(term.is_known for term in terms) or pattern(rules["refused"]).search(spelled(symbols)):
+    if not all(term.is_known for term in terms) or pattern("|".join(rules["refused"])).search(spelled(symbols)):
         return None
     loose = forms.get("loose", ())
     ordered = [symbol for symbol in symbols if symbol not in loose and symbol not in rules["passing"]]

@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from secjev.runtime.wording.lexicon import Lexicon, plain, words
+from secjev.runtime.wording.lexicon import Lexicon, declared, plain, words
 
 _NEGATIONS = frozenset({"not", "absent", "rather"})
-_NO_CONTENT = frozenset({"break", "stop", "some"})
 
 
 class KnownOptions:
@@ -37,4 +36,5 @@ class KnownOptions:
         return [(name, self._symbols(text)) for name, texts in self._trained.items() for text in texts]
 
     def _symbols(self, text: str) -> frozenset[str]:
-        return frozenset(term.symbol for term in self._lexicon.terms(words(text))) - _NO_CONTENT
+        passing = declared("forms")["passing"]
+        return frozenset(term.symbol for term in self._lexicon.terms(words(text))).difference(passing)
