@@ -12,6 +12,25 @@ from secjev.training.resume import Optimizers
 _SPEEDS = {"relations": 40.0, "probes": 8.0, "pointer_query": 0.3, "pointer_key": 0.3}
 
 
+class _MuonInFp32(torch.optim.Muon):
+    """PyTorch's step always multiplies in bf16, which takes 30 times as long on a CPU without instructions for it."""
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:
+        for group in self.param_groups:
+            (a, b, c), rate, momentum = group["ns_coefficients"], group["lr"], group["momentum"]
+            for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):
+                past = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+                update = matrix.grad.lerp(past.lerp_(matrix.grad, 1 - momentum), momentum)
+                is_tall = len(matrix) > matrix.shape[1]
+                update = (update.T if is_tall else update) / update.norm().clamp(min=group["eps"])
+                for _ in range(group["ns_steps"]):
+                    gram = update @ update.T
+                    update = a * update + (b * gram + c * gram @ gram) @ update
+                matrix.mul_(1 - rate * group["weight_decay"])
+                matrix.add_(update.T if is_tall else update, alpha=-rate * 0.2 * math.sqrt(max(matrix.shape)))
+
+
 def make_optimizers(network: torch.nn.Module, recipe: Schedule) -> Optimizers:
     """AdamW for everything, or Muon for the layers' matrices: it learns counting and matching in fewer steps."""
     matrices: list[torch.Tensor] = []
@@ -25,7 +44,9 @@ def make_optimizers(network: torch.nn.Module, recipe: Schedule) -> Optimizers:
     groups = [{"params": own, "speed": speed, "weight_decay": decay / speed} for speed, own in others.items()]
     optimizers: dict[str, torch.optim.Optimizer] = {"adamw": torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)}
     if matrices:
-        optimizers["muon"] = torch.optim.Muon(
+        is_fast = matrices[0].is_cuda or torch.cpu._is_avx512_bf16_supported()
+        muon = torch.optim.Muon if is_fast else _MuonInFp32
+        optimizers["muon"] = muon(
             matrices, weight_decay=decay, momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw"
         )
     return optimizers

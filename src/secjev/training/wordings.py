@@ -14,6 +14,8 @@ from secjev.runtime.wording.lexicon import plain
 from secjev.runtime.wording.own import MOST_WORDINGS, with_wordings
 from secjev.training.data import task_key
 
+_OPEN_ENDED_SHARE, _ALWAYS_LISTED = 0.25, 20  # distinct wordings, as a share of a task's questions and as a count
+
 
 class Shown(NamedTuple):
     """One question as training shows it."""
@@ -35,11 +37,14 @@ def shown_by_task(records: Iterable[Record]) -> dict[str, list[Shown]]:
 
 
 def with_words(key: str, task: TrainedTask, shown: Sequence[Shown]) -> TrainedTask:
-    """A task of the user's whose instructions are too varied to list keeps none, and is left to the probe."""
+    """Where a task of the user's has new words in question after question, those are left to the probe."""
     if forms := forms_of(key):
         return _with_pack_words(task, shown, forms)
     listed = with_wordings(task, [each.question for each in shown])
-    return listed if len(listed.wordings) < MOST_WORDINGS else task
+    most = min(max(len(shown) * _OPEN_ENDED_SHARE, _ALWAYS_LISTED), MOST_WORDINGS - 1)
+    if len(listed.wordings) > most:
+        return task
+    return replace(listed, option_words="") if len(listed.option_words.split()) > most else listed
 
 
 def _with_pack_words(task: TrainedTask, shown: Iterable[Shown], forms: Mapping[str, Any]) -> TrainedTask:

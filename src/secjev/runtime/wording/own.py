@@ -82,13 +82,13 @@ class KnownWordings:
         found = []
         for key, task in self._tasks.items():
             wordings = [frozenset(wording.split()) for wording in task.wordings]
+            new_option_words = option_words.difference(task.option_words.split(), words) if task.option_words else ()
             if (
                 task.type == kind
                 and option_count in task.option_counts
                 and (task.numbers is None or numbers.issubset(task.numbers))
                 and not words.difference(*wordings)
-                and len(option_words.difference(task.option_words.split(), words))
-                <= _MAX_NEW_OPTION_WORDS * len(option_words)
+                and len(new_option_words) <= _MAX_NEW_OPTION_WORDS * len(option_words)
                 and any(wording <= words and not (words - wording) & _OPERATORS for wording in wordings)
             ):
                 found.append(key)
