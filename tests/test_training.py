@@ -27,7 +27,7 @@ from secjev.training.data import load_data
 from secjev.training.encoder_student import EncoderStudent
 from secjev.training.lessons import Teacher
 from secjev.training.objective import Objective, companions
-from secjev.training.optimizers import take_step
+from secjev.training.optimizers import _MuonInFp32, take_step
 from secjev.training.probes import with_probes
 from secjev.training.recipe import Recipe, read_recipe
 from secjev.training.student import hardest
@@ -249,3 +249,17 @@ def test_a_tool_result_question_is_unfamiliar_only_to_a_model_without_that_pack(
     for trained, expected in ((["exposed"], True), (["exposed", "agentdojo_boundary_action"], False)):
         drawn = [other_question(Random(seed), record, trained, training=True) for seed in range(500)]
         assert (asked in drawn) == expected
+
+
+def test_muon_in_fp32_takes_pytorchs_steps():
+    torch.manual_seed(0)
+    gradients, moved = [[torch.randn(12, 6), torch.randn(6, 12)] for _ in range(3)], []
+    for kind in (torch.optim.Muon, _MuonInFp32):
+        matrices = [torch.nn.Parameter(torch.ones_like(gradient)) for gradient in gradients[0]]
+        optimizer = kind(matrices, lr=0.1, momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw")
+        for step in gradients:
+            for matrix, gradient in zip(matrices, step, strict=True):
+                matrix.grad = gradient.clone()
+            optimizer.step()
+        moved.append(torch.cat([matrix.detach().flatten() for matrix in matrices]))
+    assert moved[1].tolist() == pytest.approx(moved[0].tolist(), abs=0.005)
