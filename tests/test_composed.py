@@ -60,7 +60,11 @@ def test_the_wording_check_never_reads_a_composed_question_against_its_meaning(p
 
 def test_a_comparison_decides_the_label_and_is_all_that_differs_in_a_pair():
     claims = {name: Claim("failures", name, 5) for name in COMPARISONS}
-    assert [name for name, claim in claims.items() if claim.holds({"failures": 5})] == ["at_least", "at_most", "exactly"]
+    assert [name for name, claim in claims.items() if claim.holds({"failures": 5})] == [
+        "at_least",
+        "at_most",
+        "exactly",
+    ]
     for seed in range(20):
         more, fewer = (set(worded(seed, "logons", claims[name], 60).split()) for name in ("more_than", "fewer_than"))
         assert {word.lower() for word in more ^ fewer} <= {"more", "over", "fewer", "less", "under", "than"}

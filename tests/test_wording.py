@@ -163,7 +163,9 @@ def test_a_users_task_with_a_new_word_in_each_question_is_left_to_the_probe():
     assert reading(own, "own:noul", "Is mail exposed?")
 
 
-_PHRASES = sorted({p.replace("_", " ") for g in declared("lexicon").values() for own in g.values() for p in own.split()})
+_PHRASES = sorted(
+    {p.replace("_", " ") for g in declared("lexicon").values() for own in g.values() for p in own.split()}
+)
 
 
 @given(st.lists(st.sampled_from(_PHRASES) | st.text(max_size=3), max_size=12), st.integers(0, 12))
