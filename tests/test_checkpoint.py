@@ -108,8 +108,8 @@ def test_a_version_2_checkpoint_has_one_temperature_for_all_tasks(tmp_path):
 
 def test_a_later_format_is_named(folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 4}))
-    with pytest.raises(secjev.CheckpointError, match="version 4"):
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 5}))
+    with pytest.raises(secjev.CheckpointError, match="version 5"):
         secjev.load(folder)
 
 

@@ -12,7 +12,7 @@ from secjev.corpus.assemble import write_corpus
 from secjev.corpus.checks.run import check_corpus
 from secjev.corpus.composed.policies import PolicyWriter
 from secjev.corpus.composed.questions import COMPARISONS, NEGATIONS, Claim, grammar, near_miss, worded
-from secjev.corpus.composed.scenes import composed_scenes
+from secjev.corpus.composed.scenes import composed_scenes, reworded
 from secjev.corpus.composed.written import CHALLENGE, written_policies, written_questions
 from secjev.corpus.others import other_question
 from secjev.corpus.records import VARIED, read_records, split_path
@@ -88,6 +88,17 @@ def test_the_composed_corpus_passes_the_checks_and_keeps_each_state_in_its_split
         )
         assert new <= old
         assert bool(new) == (split != TEST)
+
+
+@pytest.mark.parametrize("name", ["tool_results", "traffic", "connections", "updates", "vehicles"])
+def test_a_reversal_has_the_other_label(name):
+    pack, meta = get_pack(name), {"source": "s", "split_subset": TRAIN, "split_group_id": "g"}
+    questions = {key: own | {"label": True, "src": pack.tasks[key].task} for key, own in pack.questions.items()}
+    record = {"state": pack.example()["state"], "questions": questions, "_meta": meta}
+    asked = [scene.questions for seed in range(60) for scene in reworded(Random(seed), name, record)]
+    assert all(own["same"]["label"] for own in asked if "same" in own)
+    changed = [own["changed"] for own in asked if "changed" in own]
+    assert sum(not own["label"] for own in changed) > 40  # a few are negated twice
 
 
 def test_no_wording_of_the_challenge_set_is_composed_or_drawn(corpus):

@@ -68,6 +68,9 @@ def reading(check, task, question, state=None):
         (QUORUM, "Does a different block reach the quorum?", None),
         (BURST, "Did fewer than 5 logons fail in the last 60 seconds?", "reversed"),
         (BURST, "Did more than 5 logons fail in the last 60 seconds?", "restated"),
+        (BURST, "Did at least 1 logons fail in the 300 seconds before this one?", None),
+        (BURST, "Did more than 1 logon fail in the last 60 seconds?", "restated"),
+        (BURST, "Did fewer than 1000 logons fail in the last 60 seconds?", None),
         (BURST, "Did exactly 5 logons fail in the last 60 seconds?", None),
         (BURST, "Did at least 5 logons fail in the last 60 minutes?", None),
         (BURST, "Did at least 5 logons succeed in the last 60 seconds?", None),
@@ -106,6 +109,9 @@ def test_nano_lists_its_trained_wordings_and_no_held_out_one(check, nano_checkpo
     assert forms_of(key).get("question", task.wordings[0]) == task.wordings[0]
     texts = {plain(wording.format(**VALUES)): index for index, wording in reversed(list(enumerate(task.wordings)))}
     assert len(listed) > 0.7 * len(texts)
+    if task.type == "noul":
+        trained = [index for text, index in texts.items() if text in listed]
+        assert all(reading(check, key, task.question(index, None, **VALUES)) == "same" for index in trained)
     assert not [text for text in listed if is_held_out(texts.get(text, 0))]
 
 
@@ -125,6 +131,9 @@ def test_trained_policies_are_known_in_the_question_and_in_the_state(check, poli
         ("first", "last"),
         ("a supporter", "every supporter"),
         ("a supporter", "no supporter"),
+        ("a supporter", "none of the supporters"),
+        ("a supporter", "not a supporter"),
+        ("reach", "exactly reach"),
         ("another block", "another block in an earlier round"),
         ("another block", "another block and all validators voted"),
         ("reach", "exceed"),
@@ -163,9 +172,8 @@ def test_a_users_task_with_a_new_word_in_each_question_is_left_to_the_probe():
     assert reading(own, "own:noul", "Is mail exposed?")
 
 
-_PHRASES = sorted(
-    {p.replace("_", " ") for g in declared("lexicon").values() for own in g.values() for p in own.split()}
-)
+_LISTS = [phrases for group in declared("lexicon").values() for phrases in group.values()]
+_PHRASES = sorted({phrase.replace("_", " ") for phrases in _LISTS for phrase in phrases.split()})
 
 
 @given(st.lists(st.sampled_from(_PHRASES) | st.text(max_size=3), max_size=12), st.integers(0, 12))

@@ -16,7 +16,7 @@ class _MuonInFp32(torch.optim.Muon):
     """PyTorch's step always multiplies in bf16, which takes 30 times as long on a CPU without instructions for it."""
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             (a, b, c), rate, momentum = group["ns_coefficients"], group["lr"], group["momentum"]
             for matrix in (matrix for matrix in group["params"] if matrix.grad is not None):

@@ -18,8 +18,9 @@ from secjev.corpus.scene import Asker, Scene, labelled, with_hints, yes_no
 from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, TRAIN, seeded
 from secjev.corpus.votes.scenes import SYNONYMS as VOTE_NAMES
 from secjev.files import numbered_lines
-from secjev.packs import NAMES, get_pack, logons, votes
+from secjev.packs import NAMES, get_pack, logons
 from secjev.packs.pack import Policy
+from secjev.packs.votes.view import CONFLICT_FIRST
 
 _SCENES = {"votes": 30_000, "logons": 24_000, "tool_results": 4_000}  # in train, at most
 _OTHER_SCENES, _MEASURING_SHARE = 2_000, 0.025
@@ -141,7 +142,7 @@ class _Composer:
 
     def _policy(self) -> Policy:
         """Some of the pack's conditions in any order, mostly with their usual actions."""
-        random, usual = self._random, votes.CONFLICT_FIRST if self._pack == "votes" else logons.TRIAGE
+        random, usual = self._random, CONFLICT_FIRST if self._pack == "votes" else logons.TRIAGE
         count = len(usual.rules) if random.random() < 0.6 else random.randint(1, len(usual.rules))
         rules = random.sample(usual.rules, count)
         policy = Policy(tuple(sorted(rules, key=usual.rules.index) if random.random() < 0.5 else rules), usual.default)

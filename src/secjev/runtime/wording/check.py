@@ -17,6 +17,7 @@ from secjev.runtime.wording.lexicon import (
     Lexicon,
     Sense,
     declared,
+    is_in_range,
     lexicon,
     plain,
     sense,
@@ -120,7 +121,11 @@ class _PackTask:
         return KnownOptions(self._trained.options, self._lexicon)
 
     def _sense(self, text: str) -> Sense | None:
-        return SAME if plain(text) in self.instructions else sense(self._lexicon.terms(words(text)), self.forms)
+        is_trained = plain(text) in self.instructions
+        if is_trained and "numbers" not in self.forms:  # so the usual question needs no lexicon
+            return SAME
+        terms = self._lexicon.terms(words(text))
+        return SAME if is_trained and is_in_range(terms, self.forms) else sense(terms, self.forms)
 
     def classes(self, asked: Asked) -> Sequence[str] | None:
         """The class of each option, if the question means this task as it is worded."""

@@ -62,7 +62,7 @@ class Lexicon:
 
     def terms(self, text: Sequence[str], names: Mapping[tuple[str, ...], str] | None = None) -> list[Term]:
         """The symbols of some words. `names` are more phrases, which must be spelled just so."""
-        stems = tuple("#" if word.isdecimal() and len(word) < 10 else stem(word) for word in text)
+        stems = tuple("#" if word.isdecimal() and len(word) < 10 else stem(word.replace("#", "count")) for word in text)
         longest = max(self._longest, *map(len, names)) if names else self._longest
         terms, start = [], 0
         while start < len(stems):
@@ -72,7 +72,7 @@ class Lexicon:
                     break
             else:
                 symbols = (_UNKNOWN + stems[start],)
-            value = next((int(text[at]) for at in range(start, end) if stems[at] == "#" != text[at]), 0)
+            value = next((int(text[at]) for at in range(start, end) if stems[at] == "#"), 0)
             terms += [Term(symbol, value, start, end) for symbol in symbols]
             start = end
         return terms
@@ -123,21 +123,29 @@ _SENSES = {
     "not_above": Sense(True, 1),
 }
 SAME = _SENSES["same"]
-_MOST_SYMBOLS = 24  # no form is longer, and matching takes more than linear time
+_MOST_SYMBOLS = 28  # no wording needs more, and matching takes more than linear time
 
 
 def sense(terms: Sequence[Term], forms: Mapping[str, Any]) -> Sense | None:
     """None unless the terms, all of them, take exactly one of the forms."""
     rules, symbols = declared("forms"), [term.symbol for term in terms]
-    if not all(term.is_known for term in terms) or pattern("|".join(rules["refused"])).search(spelled(symbols)):
+    if len(terms) > _MOST_SYMBOLS or not all(term.is_known for term in terms):
+        return None
+    if pattern("|".join(rules["refused"])).search(spelled(symbols)):
         return None
     loose = forms.get("loose", ())
     ordered = [symbol for symbol in symbols if symbol not in loose and symbol not in rules["passing"]]
-    if len(ordered) > _MOST_SYMBOLS:
-        return None
     text = spelled([*(symbol for symbol in loose if symbol in symbols), *ordered])
     found = [meaning for key, meaning in _SENSES.items() if key in forms and pattern(forms[key]).fullmatch(text)]
-    return found[0] if len(found) == 1 else None
+    return found[0] if len(found) == 1 and is_in_range(terms, forms, found[0].shift) else None
+
+
+def is_in_range(terms: Sequence[Term], forms: Mapping[str, Any], shift: int = 0) -> bool:
+    """Whether the threshold, where the forms have one, is of a size that was taught."""
+    if "numbers" not in forms:
+        return True
+    least, most = forms["numbers"]
+    return any(least <= number + shift <= most for number in values(terms, NUMBER))
 
 
 def values(terms: Sequence[Term], symbol: str) -> set[int]:

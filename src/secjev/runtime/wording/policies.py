@@ -40,7 +40,8 @@ def traits(text: str, names: Mapping[str, str], forms: Mapping[str, Any]) -> set
     own = words(text)
     spellings = {tuple(words(name)): _NAMED + action for name, action in names.items()}
     terms, reader = lexicon(*forms["words"]).terms(own, spellings), _Clauses(forms)
-    found, steps, start = {f"({len(values(terms, WINDOW))} windows{', numbered' * bool(numbered)})"}, [], 0
+    found, start = {f"({len(values(terms, WINDOW))} windows{', numbered' * bool(numbered)})"}, 0
+    steps: list[str] = []
     clause: list[Term] = []
     for term in [*terms, Term(_STOP, 0, len(own), len(own))]:
         synonym = forms["actions"].get(term.symbol)
