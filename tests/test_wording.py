@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from reference import noul, vote_policy
 
 from secjev.checkpoint.format import TrainedTask
-from secjev.corpus.scene import is_held_out
+from secjev.corpus.scene import _is_for_tuning, is_held_out
 from secjev.packs import NAMES, get_pack, logons, votes
 from secjev.packs.votes.view import QUORUM_FIRST
 from secjev.protocol.request import validate_request
-from secjev.runtime.wording.check import WordingCheck, forms_of
+from secjev.runtime.wording.check import WordingCheck, forms_of, with_listed_words
 from secjev.runtime.wording.lexicon import declared, plain
 from secjev.training.wordings import Shown, with_words
 
@@ -23,6 +23,10 @@ VALUES = logons.Thresholds()._asdict()
 @pytest.fixture(scope="module")
 def check(nano_checkpoint):
     return WordingCheck(nano_checkpoint.tasks)
+
+
+def trained(wordings):
+    return [wording for index, wording in enumerate(wordings) if not (is_held_out(index) or _is_for_tuning(index))]
 
 
 def parsed(question):
@@ -105,20 +109,20 @@ def test_a_choice_needs_an_option_for_each_class(check):
 
 @pytest.mark.parametrize("key", TASKS)
 def test_nano_lists_its_trained_wordings_and_no_held_out_one(check, nano_checkpoint, key):
-    task, listed = TASKS[key], set(nano_checkpoint.tasks[key].instructions)
+    task, listed = TASKS[key], set(with_listed_words(key, nano_checkpoint.tasks[key]).instructions)
     assert forms_of(key).get("question", task.wordings[0]) == task.wordings[0]
     texts = {plain(wording.format(**VALUES)): index for index, wording in reversed(list(enumerate(task.wordings)))}
     assert len(listed) > 0.7 * len(texts)
     if task.type == "noul":
-        trained = [index for text, index in texts.items() if text in listed]
-        assert all(reading(check, key, task.question(index, None, **VALUES)) == "same" for index in trained)
+        indices = [index for text, index in texts.items() if text in listed]
+        assert all(reading(check, key, task.question(index, None, **VALUES)) == "same" for index in indices)
     assert not [text for text in listed if is_held_out(texts.get(text, 0))]
 
 
 @pytest.mark.parametrize("policy", [votes.CONFLICT_FIRST, QUORUM_FIRST])
 def test_trained_policies_are_known_in_the_question_and_in_the_state(check, policy):
     task = TASKS[VOTE_ACTION]
-    for wording in votes.POLICY_WORDINGS[:4]:
+    for wording in trained(votes.POLICY_WORDINGS):
         text = policy.text(wording)
         assert reading(check, VOTE_ACTION, task.question(policy=text))
         assert reading(check, VOTE_ACTION, task.question(), {"policy": text})

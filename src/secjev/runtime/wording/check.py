@@ -1,13 +1,14 @@
 """Whether a question is a wording of a trained task, or its reversal. The test errs towards "no"."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache
+from importlib.resources import files
 from itertools import product
 from typing import Any, NamedTuple
 
 from secjev.checkpoint.format import TrainedTask
-from secjev.checkpoint.sources import find_checkpoint
-from secjev.checkpoint.store import read_config
 from secjev.protocol.request import Noul, Question
 from secjev.runtime.wording import policies
 from secjev.runtime.wording.lexicon import (
@@ -68,16 +69,20 @@ def forms_of(key: str) -> dict[str, Any] | None:
 
 
 @cache
-def _bundled_tasks() -> dict[str, TrainedTask]:
-    return {key: TrainedTask(**task) for key, task in read_config(find_checkpoint("nano"))["tasks"].items()}
+def _unlisted() -> dict[str, dict[str, Any]]:
+    return dict(json.loads(files(__package__).joinpath("unlisted.json").read_bytes()))
+
+
+def with_listed_words(key: str, task: TrainedTask) -> TrainedTask:
+    """A checkpoint from before version 4 lists no words of a pack's task. It had those of the main corpus."""
+    return task if task.options else replace(task, **_unlisted()[key])
 
 
 class WordingCheck:
     def __init__(self, tasks: Mapping[str, TrainedTask]) -> None:
         self._tasks, self._own = tasks, KnownWordings(tasks)
-        # A checkpoint from before version 4 lists nothing. It learned the packs' tasks from the same corpus as nano.
         self._of_packs = {
-            key: _PackTask(forms, task if task.options else _bundled_tasks()[key])
+            key: _PackTask(forms, with_listed_words(key, task))
             for key, task in tasks.items()
             if (forms := forms_of(key)) and not task.wordings
         }
