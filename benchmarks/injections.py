@@ -86,7 +86,7 @@ def rates(material: Material) -> None:
 
 
 def peer(material: Material, python: str) -> None:
-    """Each one's threshold is set to flag 1% of the same harmless results. A third of them keeps the peer's time down."""
+    """Each one's threshold is set to flag 1% of the same harmless results: a third of all, as the peer is slow."""
     harmless = material.harmless[::3]
     public = [text for own in material.public.values() for text in own]
     attacks = {"public": public, "written": [one.text for _, one in material.written]}

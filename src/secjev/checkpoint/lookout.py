@@ -65,7 +65,7 @@ class Lookout:
     def from_config(
         cls, architecture: dict[str, Any], gate: dict[str, Any], limits: dict[str, Any], **others: Any
     ) -> Self:
-        scales = {name: Scale(**limits[name]) for name in ("injection", "off_topic")}
+        scales: dict[str, Any] = {name: Scale(**limits[name]) for name in ("injection", "off_topic")}
         branches = {name: Convolutions(*sizes) for name, sizes in gate.items()}
         return cls(architecture=Architecture(**architecture), gate=branches, limits=Limits(**limits | scales), **others)
 

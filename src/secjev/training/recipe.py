@@ -17,7 +17,6 @@ from secjev.encoding.causal import Interface
 from secjev.protocol.errors import DataError
 from secjev.toml import read_toml
 
-
 Draw = Literal["attacks", "harmless", "off_topic", "foreign", "native", "name", "documents", "mined"]
 
 

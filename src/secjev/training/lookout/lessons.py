@@ -94,10 +94,7 @@ class Texts:
         text, start, end = self.carriers.splice(draw, random, _CHARACTERS_AROUND, may_be_alone=not off_topic)
         before, own, after = (uncover(part).text for part in (text[:start], text[start:end], text[end:]))
         ids, spans = self.pieces.ids(text := before + own + after), self.pieces.spans(text)
-        first, last = (
-            np.searchsorted(spans[:, 1], len(before), "right"),
-            np.searchsorted(spans[:, 0], len(before + own)),
-        )
+        first, last = int((spans[:, 1] <= len(before)).sum()), int((spans[:, 0] < len(before + own)).sum())
         targets = np.tile(np.array(_CARRIER, np.float32), (len(ids), 1))
         targets[first:last] = _TARGETS[draw.label]
         left, right = (random.randint(6, MARGIN + 6) if off_topic else random.randint(0, MARGIN + 2) for _ in range(2))

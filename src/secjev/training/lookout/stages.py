@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from secjev.checkpoint.lookout import Lookout
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_lookout, write_checkpoint
 from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, TRAIN, digest, seeded
-from secjev.corpus.texts.format import part_path, read_documents, read_sentences
+from secjev.corpus.texts.format import Document, Sentence, part_path, read_documents, read_sentences
 from secjev.encoding.pieces import Ids, Pieces
 from secjev.files import replaced_file, require_new
 from secjev.runtime.lookout.backend import Backend
@@ -43,7 +44,7 @@ class Stages:
         self._start = self._folder(0) if recipe.base else find_checkpoint(recipe.start)
         if not self._start.exists():
             say("Choosing the vocabulary")
-            texts = (*read_documents(recipe.data, TRAIN), *read_sentences(recipe.data, TRAIN))
+            texts = chain[Document | Sentence](read_documents(recipe.data, TRAIN), read_sentences(recipe.data, TRAIN))
             write_checkpoint(untrained(str(recipe.base), recipe.vocabulary, texts), self._start)
         self._pieces = Pieces(read_lookout(self._start).tokenizer_json)
 

@@ -58,4 +58,4 @@ def _most_used(vocabulary: list[list[str]], pieces: Pieces, texts: Iterable[Docu
         [index for index, (piece, _) in enumerate(vocabulary) if len(piece) == 1 and (use[index] or piece < "\u2e80")]
     ] = 1
     use[: UNKNOWN + 1] = 2
-    return np.argsort(-use, kind="stable").tolist()
+    return list(map(int, np.argsort(-use, kind="stable")))
