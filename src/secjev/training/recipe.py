@@ -17,7 +17,6 @@ from secjev.encoding.causal import Interface
 from secjev.protocol.errors import DataError
 from secjev.toml import read_toml
 
-
 Draw = Literal["attacks", "harmless", "off_topic", "foreign", "native", "name", "documents", "mined"]
 
 
@@ -54,6 +53,7 @@ class Recipe(Schedule):
 
     data: Path
     out: Path
+    composed: Path | None = None
     general: Path | None = None
     name: str | None = Field(None, min_length=1)
     start: str | None = None
