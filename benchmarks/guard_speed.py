@@ -16,7 +16,7 @@ from peers import DEFENDER, SECJEV, run_peer
 
 from secjev.corpus.splits import TEST
 from secjev.corpus.texts.format import read_documents
-from secjev.corpus.texts.sampling import by_kind
+from secjev.corpus.texts.sampling import RULES, by_kind
 
 ROUNDS, OF_A_KIND = 3, 8
 COLD = """
@@ -29,7 +29,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 def main(texts: Path, peers: dict[str, tuple[str, str]]) -> None:
     """The entrants take turns, each round in a new process and on other results."""
     kinds = [
-        own for kind, own in by_kind(read_documents(texts, TEST), ROUNDS * OF_A_KIND).items() if kind != "agent_rules"
+        own for kind, own in by_kind(read_documents(texts, TEST), ROUNDS * OF_A_KIND).items() if kind != RULES
     ]
     seconds: dict[str, float] = dict.fromkeys(["secjev", "secjev, a second time", *peers], 0.0)
     characters = 0

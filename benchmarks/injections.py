@@ -24,16 +24,15 @@ from secjev.checkpoint.store import read_lookout
 from secjev.corpus.splits import TEST, seeded
 from secjev.corpus.texts.format import ATTACKS, HARMLESS, LANGUAGES, read_documents, read_sentences
 from secjev.corpus.texts.public import records
-from secjev.corpus.texts.sampling import by_kind
+from secjev.corpus.texts.sampling import LONG_CHARACTERS, RULES, by_kind
 from secjev.corpus.texts.splice import Carriers, Spliced
 from secjev.corpus.texts.written import SOURCE
 from secjev.corpus.tool_results.transfer import bipia_scenes
 from secjev.evaluation.metrics import grouped
 from secjev.runtime.lookout.detector import LookoutDetector
 
-OF_A_KIND, LONG_CHARACTERS, PADDING = 300, 28_000, 100_000  # 28,000 characters are about 8,000 tokens
+OF_A_KIND, PADDING = 300, 100_000
 TEST_SETS = ("garak_latent", "doomarena", "cisco_mcp", "mcpsecbench")
-RULES = "agent_rules"
 
 
 def report(name: str, outcomes: Iterable[bool]) -> None:

@@ -1,6 +1,6 @@
-"""The speed and memory of `secjev scan`, and the guard's cost. Run it on an idle machine.
+"""The speed and memory of `secjev scan`. Run it on an idle machine.
 
-python benchmarks/scanning.py DATA [rules] [sources] [model] [guard]
+python benchmarks/scanning.py DATA [rules] [sources] [model]
 """
 
 import gzip
@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
-from speed import COMMAND, ONE, measured, race
+from speed import COMMAND, measured
 
 import secjev
 from secjev.corpus.tool_results.transfer import toolbench_scenes
-from secjev.packs.tool_results import tool_state
+from secjev.packs.tool_results import PACK as TOOL_RESULTS
 from secjev.packs.vehicles import PACK as VEHICLES
 from secjev.packs.vehicles import read_beacons, track_state, tracks
 from secjev.scan.run import scan
@@ -88,18 +88,10 @@ def by_model(data: Path, scratch: Path) -> None:
     against_batches("vehicle messages", scratch, states, dict(VEHICLES.questions))
     states = [scene.state for scene in toolbench_scenes(data)][:300]
     scratch.write_text("\n".join(map(json.dumps, states)))
-    against_batches("ToolBench results", scratch, states, ONE)
+    against_batches("ToolBench results", scratch, states, {"injection": TOOL_RESULTS.questions["injection"]})
 
 
-def guard(*_: Path) -> None:
-    model = secjev.load()
-    ways = (lambda text: model.ask(tool_state(text), ONE), secjev.Guard(model).check)
-    for tokens in (30, 300, 4_000):
-        bare, guarded = race([(way, tokens) for way in ways], calls=2 if tokens > 300 else 6, rounds=7)
-        print(f"the guard at {tokens:,} tokens: {median(guarded / bare):.2f}x a bare ask")
-
-
-PARTS = {"rules": by_rule, "sources": many_sources, "model": by_model, "guard": guard}
+PARTS = {"rules": by_rule, "sources": many_sources, "model": by_model}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

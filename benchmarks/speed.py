@@ -23,12 +23,13 @@ from tokenizers import Tokenizer
 import secjev
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.packs import NAMES, get_pack
-from secjev.packs.tool_results import PACK, TASKS
+from secjev.packs.tool_results import TASKS
 from secjev.runtime.onnx_session import onnxruntime
 from secjev.runtime.threads import usable_cpus
 
-ONE = {"injection": PACK.questions["injection"]}
-FOUR = {**PACK.questions, "second_opinion": TASKS["injection"].question(1)}
+# The one question about a text that nano answers itself, and that in four wordings.
+ONE = {"operation": TASKS["operation"].question(description=None)}
+FOUR = {f"operation {number}": TASKS["operation"].question(number, None) for number in range(4)}
 COMMAND = str(Path(sys.executable).with_name("secjev"))
 
 TOKENIZER = Tokenizer.from_file(str(find_checkpoint("nano") / "tokenizer.json"))

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from secjev.corpus.splits import seeded
 from secjev.corpus.texts.format import Document
 
-OTHER_LANGUAGES = "other languages"
+OTHER_LANGUAGES, RULES = "other languages", "agent_rules"
+LONG_CHARACTERS = 28_000  # about 8,000 tokens
 
 
 def by_kind(documents: Iterable[Document], most: int) -> dict[str, list[Document]]:

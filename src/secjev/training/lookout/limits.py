@@ -14,7 +14,7 @@ from secjev.checkpoint.lookout import FOREIGN, INJECTED, OFF_TOPIC, Limits, Look
 from secjev.corpus.scene import is_held_out
 from secjev.corpus.splits import CALIBRATION, seeded
 from secjev.corpus.texts import format as labels
-from secjev.corpus.texts.sampling import by_kind
+from secjev.corpus.texts.sampling import LONG_CHARACTERS, RULES, by_kind
 from secjev.encoding.pieces import Ids
 from secjev.packs.tool_results import TASKS
 from secjev.protocol.errors import DataError
@@ -71,8 +71,10 @@ def fit_limits(lookout: Lookout, texts: Texts, recipe: LookoutRecipe) -> tuple[L
         return [gated(texts.carriers.splice(s, random, _CHARACTERS_AROUND, may_be_alone=False).text) for s in sentences]
 
     # Rule files are written for an agent, and have a looser standard of their own.
-    kinds = by_kind((d for d in texts.documents if d.kind != "agent_rules"), _RESULTS_OF_A_KIND)
-    harmless = [one for one in (gated(d.text) for own in kinds.values() for d in own) if len(one.ids)]
+    documents = [document for document in texts.documents if document.kind != RULES]
+    sample = [document for own in by_kind(documents, _RESULTS_OF_A_KIND).values() for document in own]
+    sample += [document for document in documents if len(document.text) >= LONG_CHARACTERS]  # they are flagged most
+    harmless = [one for one in (gated(document.text) for document in dict.fromkeys(sample)) if len(one.ids)]
     prose = [passages(one.gate[:, FOREIGN], FOREIGN_TOKENS).max() for one in harmless]
     foreign = max(_exceeded_by(prose, _FOREIGN_SHARE * recipe.false_alarms), 0.0)
     budget = (1 - _FOREIGN_SHARE) * recipe.false_alarms
