@@ -71,6 +71,11 @@ ENVELOPES = {
     },
     "Elasticsearch": {"hits": {"hits": [{"_source": {"@timestamp": ISO, "message": SAID}}]}},
     "Wazuh": {"timestamp": ISO, "rule": {"level": 5}, "agent": {"name": "gate"}, "full_log": BSD.replace("09:", "11:")},
+    "Wazuh's archives": f"2026 Oct 14 09:12:03 (gate) any->/var/log/auth.log {BSD}",
+    "its manager's own": f"2026 Oct 14 09:12:03 gate->journald {BSD}",
+    "Wazuh through syslog": "Oct 14 09:13:00 manager ossec: "
+    + json.dumps({"timestamp": ISO, "rule": {"level": 5}, "agent": {"name": "gate"}, "full_log": BSD}),
+    "TAI64N": f"@{2**62 + 10 + SECONDS:x}00000000 {SAID}",
     "CloudWatch": {"events": [{"timestamp": SECONDS * 1000, "message": BSD}]},
     "Splunk's CSV": f'_time,host,_raw\n{ISO},gate,"{BSD}"',
 }
@@ -116,6 +121,11 @@ MESSAGES = {
         ],
         [False, True],
     ),
+    "Dropbear in the foreground": (
+        ["dropbear[7]: [7] Oct 14 09:12:03 Bad password attempt for 'ana' from 192.0.2.7:1"],
+        [False],
+    ),
+    "Dovecot as a proxy": ([f"dovecot: imap-login: Disconnected (proxy dest auth failed): {DOVECOT}"], [False]),
     "Dovecot": (
         [
             f"auth: {PAM.format('dovecot')}",
@@ -171,7 +181,24 @@ TRAIL = {"eventTime": ISO, "eventName": "ConsoleLogin", "sourceIPAddress": "192.
 TRAIL |= {"userIdentity": {"type": "IAMUser", "userName": "ana"}, "responseElements": {"ConsoleLogin": "Failure"}}
 AUDIT = {"CreationTime": ISO[:-1], "Operation": "UserLoginFailed", "UserId": "ana", "ClientIP": "192.0.2.7"}
 AUDIT_CELL = json.dumps(AUDIT).replace('"', '""')
+OKTA = {"published": ISO, "eventType": "user.session.start", "outcome": {"result": "DENY"}}
+OKTA |= {"actor": {"alternateId": "ana"}, "client": {"ipAddress": "192.0.2.7"}}
+WINDOWS = {"system": {"eventID": "4625", "systemTime": ISO}, "eventdata": {"targetUserName": "ana"} | ENTRA}
+LATER = "2026-11-01T00:00:00Z"
 EXPORTS = {
+    "Format-List *": f"Message     : {TEXT}Id          : 4625\nTimeCreated : {ISO}",
+    "Get-EventLog's list": f"Index : 1\nInstanceId : 4625\nMessage : {TEXT}ReplacementStrings : {{S-1-0-0, -...}}\n"
+    f"TimeGenerated : {ISO}",
+    "Splunk's WinEventLog": f"10/14/2026 09:12:03 AM\nLogName=Security\nEventCode=4625\nMessage={TEXT}",
+    "Okta's denial": OKTA,
+    "Okta in Filebeat": {"@timestamp": LATER, "event": {"original": json.dumps(OKTA)}},
+    "CloudTrail in CloudWatch": {"timestamp": LATER, "message": json.dumps(TRAIL)},
+    "Windows in Wazuh's archives": f"2026 Nov 01 00:00:00 (dc) any->EventChannel {json.dumps({'win': WINDOWS})}",
+    "an application at Entra ID": {
+        "time": ISO,
+        "resultType": "7000215",
+        "properties": {"servicePrincipalName": "ana", "ipAddress": "192.0.2.7"},
+    },
     "wevtutil's text": f"Event[0]:\n  Log Name: Security\n  Date: {ISO}\n  Event ID: 4625\n  Description: \n{TEXT}",
     "Format-List": f"TimeCreated  : 10/14/2026 9:12:03 AM\nId           : 4625\nMessage      : {TEXT}",
     "Event Viewer in German": "Schlüsselwörter,Datum und Uhrzeit,Quelle,Ereignis-ID,Aufgabenkategorie\n"
@@ -219,6 +246,56 @@ def test_exports(tmp_path, content):
     assert [(*logon[1:4], logon.success) for logon in read(tmp_path, content)] == [(SECONDS, "ana", "192.0.2.7", False)]
 
 
+@pytest.mark.parametrize(
+    ("sign", "severity"),
+    [
+        ({"category": "SignInLogs"}, "critical"),
+        ({"authenticationProtocol": "ropc"}, "critical"),
+        ({"clientAppUsed": "IMAP4"}, "critical"),
+        ({"clientAppUsed": "Browser"}, "medium"),
+    ],
+)
+def test_a_password_counts_also_in_a_sign_in_that_is_not_interactive(tmp_path, sign, severity):
+    records = [{"time": SECONDS + n, "resultType": 50126 * (n < 8), "isInteractive": False} for n in range(9)]
+    [incident] = incidents(log(tmp_path / "log", [json.dumps(each | ENTRA | sign) + "\n" for each in records]))
+    assert incident.severity == severity
+
+
+def test_what_okta_blocks_is_a_failure(tmp_path):
+    threat = OKTA | {"eventType": "security.threat.detected"}
+    assert [(logon.account, logon.source, logon.success) for logon in read(tmp_path, threat)] == [
+        ("-", "192.0.2.7", False)
+    ]
+
+
+def test_unknown_json_in_a_message_is_still_noticed(tmp_path):
+    said = json.dumps({"time": ISO, "event_id": 7, "msg": "denied", "why": "wrong password", "ip": "192.0.2.7"})
+    [incident] = incidents(log(tmp_path / "log", [f"Oct 14 09:12:03 gate app[7]: {said}\n"]))
+    assert incident.kind == "unrecognised"
+
+
+def test_a_cloud_record_leaves_the_zone_of_the_lines_around_it(tmp_path):
+    path = log(tmp_path / "log", [f"Oct 14 09:12:03 gate okta[7]: {json.dumps(OKTA)}\n", BSD.replace("09:", "11:")])
+    logons = read_logons(path, Tally(calendar=Calendar(ZoneInfo("Europe/Berlin"), 2026)))
+    assert [logon.time for logon in logons] == [SECONDS, SECONDS]
+
+
+@pytest.mark.parametrize(("other", "damaged"), [({"system.auth.sudo.command": "/bin/ls"}, 0), ({"x": 1}, 1)])
+def test_filebeats_other_records_leave_its_logons_readable(tmp_path, other, damaged):
+    records = ENVELOPES["Filebeat's module"], {"@timestamp": ISO, **other}
+    summary, _ = outcome(log(tmp_path / "log", [json.dumps(record) + "\n" for record in records]))
+    assert (summary.judged, summary.damaged, bool(summary.errors)) == (1, damaged, False)
+
+
+def test_dovecots_own_log_is_known_before_its_first_logon(tmp_path):
+    start = "Oct 14 09:12:03 imap-login: Info: Disconnected"
+    lines = [f"{start} (no auth attempts in 0 secs): {DOVECOT}\n"] * 40 + [
+        f"{start} (auth failed, 9 attempts): {DOVECOT}"
+    ]
+    assert [incident.count for incident in incidents(log(tmp_path / "log", lines))] == [9]
+
+
+PACKET = "IN=a OUT= MAC=00:11 SRC=192.0.2.7 DST=192.0.2.1 DF PROTO=TCP SPT=5000 DPT=22"
 FLOW = f"2 1 eni-0a 192.0.2.7 192.0.2.1 50000 22 6 1 44 {SECONDS} {SECONDS + 9} REJECT OK"
 
 
@@ -228,13 +305,28 @@ FLOW = f"2 1 eni-0a 192.0.2.7 192.0.2.1 50000 22 6 1 44 {SECONDS} {SECONDS + 9} 
         f"{FLOW}\n2 1 eni-0a - - - - - - - {SECONDS} {SECONDS} - NODATA\n{FLOW.replace('50000 22', '443 50000')}",
         f"{ISO} {FLOW}",
         f"action start dstport protocol srcaddr dstaddr\nREJECT {SECONDS} 22 6 192.0.2.7 192.0.2.1",
-        "Oct 14 09:12:03 fw kernel: DROP: IN=a OUT= MAC=00:11 SRC=192.0.2.7 DST=192.0.2.1 DF PROTO=TCP SPT=5000 DPT=22",
+        f"Oct 14 09:12:03 fw kernel: DROP: {PACKET}",
+        f"[Wed Oct 14 09:12:03 2026] [UFW BLOCK] {PACKET}",
+        f"<13>Oct 14 09:12:03 fw fw [WAN_LOCAL-D-20] {PACKET}",
     ],
-    ids=["VPC", "CloudWatch's export", "own fields", "iptables"],
+    ids=["VPC", "CloudWatch's export", "own fields", "iptables", "dmesg -T", "UniFi"],
 )
 def test_one_way_connections(tmp_path, content):
     [connection] = read(tmp_path, content, read_connections)
     assert connection[1:8] == (SECONDS, "192.0.2.7", "192.0.2.1", 22, "tcp", None, "S0")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"Oct 14 09:12:03 fw kernel: [WAN_OUT-20-A]{PACKET}",
+        f'<13>Oct 14 09:12:03 fw [LAN_IN-RET-20] DESCR="x" {PACKET}',
+        FLOW.replace("50000 22", "3389 50000").replace("REJECT", "ACCEPT"),
+    ],
+    ids=["EdgeOS", "UniFi", "an answer from RDP's port"],
+)
+def test_what_was_let_through_is_no_unanswered_call(tmp_path, content):
+    assert [connection.state for connection in read(tmp_path, content, read_connections)] == ["OTH"]
 
 
 @pytest.mark.parametrize(

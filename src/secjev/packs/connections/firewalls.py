@@ -16,7 +16,8 @@ _PACKET = re.compile(
     r"(?:\S++ ){0,12}?PROTO=(?P<protocol>\w+)(?: SPT=(?P<source_port>\d{1,5}) DPT=(?P<port>\d{1,5}))?(?P<flags>.*)",
     re.IGNORECASE,
 )
-_LET_THROUGH = re.compile(r"allow|accept|audit|permit|pass", re.IGNORECASE)
+# Ubiquiti's prefixes have a letter for the action, as in [WAN_IN-20-A] and [LAN_IN-RET-20].
+_LET_THROUGH = re.compile(r"allow|accept|audit|permit|pass|-(?:A|RET)(?:-\d+)?\]", re.IGNORECASE)
 _LATE = re.compile(r" (?:ACK|RST) ", re.IGNORECASE)  # of a connection that the firewall has forgotten
 _PROTOCOLS = {"1": "icmp", "6": "tcp", "17": "udp", "58": "icmp", "icmpv6": "icmp"}
 _VPC_FIELDS = (
@@ -24,6 +25,7 @@ _VPC_FIELDS = (
     "log-status"
 )
 _VPC_LINE = re.compile(r"\d+ \S+ eni-\S+(?: \S+){11}", re.IGNORECASE)
+_SEARCHED = 1_024
 _LOWEST_CLIENT_PORT = 32_768
 _SYN_BYTES = (44, 60)  # a scanner's and Linux's
 
@@ -36,8 +38,12 @@ def _one_way(line: int, time: float, ends: tuple[str, str], port: Any, protocol:
     return Connection(line, time, *ends, count(port), protocol, None, state, duration, *sizes, None, count(source_port))
 
 
-def _is_reply(source_port: Any, port: Any) -> bool:
-    return 0 < (count(source_port) or 0) < 1_024 and (count(port) or 0) >= _LOWEST_CLIENT_PORT
+def _is_reply(source_port: Any, port: Any, services_below: int = 1_024) -> bool:
+    return 0 < (count(source_port) or 0) < services_below and (count(port) or 0) >= _LOWEST_CLIENT_PORT
+
+
+def is_packet(text: str) -> bool:
+    return bool(_PACKET.search(text, 0, _SEARCHED))
 
 
 def logged_packet(message: Message) -> Connection | None:
@@ -45,11 +51,12 @@ def logged_packet(message: Message) -> Connection | None:
     if _VPC_LINE.fullmatch(message.text):  # which CloudWatch delivers as a message
         with suppress(ValueError):
             return _vpc(Calendar(), message.line, *message.text.split())
-    if not (found := _PACKET.search(message.text, 0, 1_024)):
+    if not (found := _PACKET.search(message.text, 0, _SEARCHED)):
         return None
     source_port, port = found["source_port"], found["port"]
     calls = not (_LATE.search(found["flags"]) or _is_reply(source_port, port))
-    state = "S0" if calls and not _LET_THROUGH.search(message.text, 0, found.start()) else "OTH"
+    prefix = f"[{message.program}] {message.text[: found.start()]}"  # one in brackets can pass for a program's name
+    state = "S0" if calls and not _LET_THROUGH.search(prefix) else "OTH"
     ends = found["source"], found["destination"]
     return _one_way(*message[:2], ends, port, found["protocol"], state, None, 1, count(found["size"]), source_port)
 
@@ -62,7 +69,10 @@ def _vpc(calendar: Calendar, line: int, *cells: Any) -> Connection | None:
         raise ValueError(f"the action {action[:40]!r} is neither ACCEPT nor REJECT")
     time, packets, size = calendar.seconds(required(start, "the start")), count(packets), count(size)
     only_syn = name(protocol) == "6" and packets == 1 and size in _SYN_BYTES
-    state = "S0" if action == "REJECT" or only_syn else "OTH"
+    # The answer to a SYN has the same size, and a service such as RDP sends it from a port above 1023.
+    state = (
+        "S0" if action == "REJECT" or (only_syn and not _is_reply(source_port, port, _LOWEST_CLIENT_PORT)) else "OTH"
+    )
     ends, duration = (name(source), name(destination)), calendar.seconds(end) - time if text(end) else None
     return _one_way(line, time, ends, port, protocol, state, duration, packets, size, source_port)
 

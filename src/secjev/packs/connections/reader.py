@@ -8,10 +8,10 @@ from typing import Any
 
 from secjev.files import Lines
 from secjev.packs.connections.event import Alert, Connection
-from secjev.packs.connections.firewalls import logged_packet, vpc_formats
+from secjev.packs.connections.firewalls import is_packet, logged_packet, vpc_formats
 from secjev.packs.reading.binary import log_lines, written_at
 from secjev.packs.reading.cells import count, name, number, required, text
-from secjev.packs.reading.envelopes import names_a_program, text_messages
+from secjev.packs.reading.envelopes import has_envelope, names_a_program, text_messages
 from secjev.packs.reading.formats import Foreign, Format
 from secjev.packs.reading.json_stream import head_of
 from secjev.packs.reading.rows import read_rows
@@ -165,7 +165,7 @@ def read_connections(path: Path, tally: Tally | None = None, lines: Lines | None
 def read_traffic(path: Path, tally: Tally, lines: Lines, alerts: bool = True) -> Iterator[Any]:
     """The connections, and with `alerts` Suricata's alerts and Zeek's notices too."""
     head = head_of(lines)
-    if any(names_a_program(line) for _, line in head):
+    if any(names_a_program(line) or (is_packet(line) and has_envelope(line)) for _, line in head):
         tally.calendar.written = written_at(path)
         return _packets(path, head, lines, tally)
     formats: list[Format[Any]] = [

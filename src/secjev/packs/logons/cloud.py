@@ -13,16 +13,22 @@ from secjev.packs.reading.formats import Format
 from secjev.packs.reading.message import Message
 from secjev.packs.reading.tally import Tally
 
-# Entra ID's error codes: a wrong password, an unknown account, a lockout, a disabled account, a failed second factor.
-_ENTRA_FAILURES = frozenset({50126, 50056, 50064, 50034, 50053, 50057, 500121})
+# Entra ID's error codes: a wrong password, an unknown account, a lockout, a disabled account, a failed second factor,
+# an application's wrong secret.
+_ENTRA_FAILURES = frozenset({50126, 50056, 50064, 50034, 50053, 50057, 500121, 7000215})
 _ENTRA_WRONG_PASSWORD, _ENTRA_UNKNOWN_ACCOUNT = 50126, 50034
 # These come only after the right password: a second factor is due, the password has expired, a policy blocks access.
 _ENTRA_PASSED = frozenset({0, 50074, 50076, 50079, 50072, 50158, 50055, 50140, 53000, 53001, 53003})
 _ENTRA_STATUSES = {"success": 0, "failure": _ENTRA_WRONG_PASSWORD, "interrupted": -1}  # in an export without codes
+# A sign-in with one of these sent a password, whatever `isInteractive` says: its log, its protocol, or an old client.
+_ENTRA_WITH_PASSWORD = frozenset(
+    {"signinlogs", "ropc", "imap", "imap4", "pop", "pop3", "smtp", "authenticated smtp", "other clients"}
+)
+_ENTRA_SIGNS = "isInteractive", "category", "authenticationProtocol", "clientAppUsed Client_app"
 _OKTA_LOGONS = (
     "user.session.start", "user.authentication.verify", "user.authentication.auth_via_ad_agent",
     "user.authentication.auth_via_ldap_agent", "user.authentication.auth_via_radius",
-    "user.authentication.auth_via_richclient", "user.authentication.auth_via_mfa",
+    "user.authentication.auth_via_richclient", "user.authentication.auth_via_mfa", "security.threat.detected",
 )  # fmt: skip
 _AWS_HIDDEN = "HIDDEN_DUE_TO_SECURITY_REASONS"  # in place of an account that doesn't exist
 _OUTCOMES = {"success": True, "failure": False}
@@ -36,13 +42,16 @@ def _nested(cell: Any, key: str) -> Any:
 
 
 def _entra(tally: Tally, line: int, time: Any, account: Any, source: Any, app: Any, *cells: Any) -> Logon | None:
-    code, status, interactive = cells
+    code, status, interactive, *signs = cells
     tally.complete = True
     code = _nested(status if text(code) is None else code, "errorCode")
     number = required(count(_ENTRA_STATUSES.get(name(code).lower(), code)), "the error code")
     if number not in _ENTRA_FAILURES and number not in _ENTRA_PASSED:
         return None
-    method = AUTOMATIC if name(interactive).lower() == "false" and number == 0 else PASSWORD
+    is_renewal = name(interactive).lower() == "false" and not any(
+        name(s).lower() in _ENTRA_WITH_PASSWORD for s in signs
+    )
+    method = AUTOMATIC if is_renewal and number == 0 else PASSWORD
     seconds, weight = _utc(tally, time), 1 + (number == _ENTRA_UNKNOWN_ACCOUNT)
     places = name(account).lower(), name(source), text(app) or "Entra ID"
     return Logon(line, seconds, *places, number in _ENTRA_PASSED, method=method, weight=weight)
@@ -61,12 +70,14 @@ def _microsoft_365(tally: Tally, line: int, time: Any, operation: Any, account: 
 
 def _okta(tally: Tally, line: int, time: Any, kind: Any, account: Any, source: Any, result: Any) -> Logon | None:
     tally.complete = True
-    kind, success = name(kind).lower(), _OUTCOMES.get(name(result).lower())
-    if kind not in _OKTA_LOGONS or success is None:
+    kind, result, account = (name(cell).lower() for cell in (kind, result, account))
+    if kind not in _OKTA_LOGONS or (success := False if result == "deny" else _OUTCOMES.get(result)) is None:
         return None
+    if kind == _OKTA_LOGONS[-1]:  # ThreatInsight, whose actor is the address that it stopped
+        return None if success else Logon(line, _utc(tally, time), "-", name(source), "Okta", False)
     # One sign-in can write a step of its own beside the session's start.
     step = "LogOn" if kind == _OKTA_LOGONS[0] else VALIDATION
-    return Logon(line, _utc(tally, time), name(account).lower(), name(source), "Okta", success, step)
+    return Logon(line, _utc(tally, time), account, name(source), "Okta", success, step)
 
 
 def _cloudtrail(tally: Tally, line: int, time: Any, event: Any, source: Any, *cells: Any) -> Logon | None:
@@ -74,7 +85,8 @@ def _cloudtrail(tally: Tally, line: int, time: Any, event: Any, source: Any, *ce
     tally.complete = True
     if name(event).lower() not in ("consolelogin", "credentialverification"):
         return None
-    success = required(_OUTCOMES.get(name(result).lower()), "the sign-in's result")
+    if (success := _OUTCOMES.get(name(result).lower())) is None:
+        raise ValueError("the sign-in's result is missing, as in the event history's CSV: download it as JSON")
     kind, user = name(kind).lower(), text(user) or name(arn).rpartition("/")[2]
     account = "root" if kind == "root" else "-" if user == _AWS_HIDDEN else user
     method = AUTOMATIC if kind in ("assumedrole", "federateduser") else PASSWORD
@@ -94,8 +106,12 @@ def _looked_up(tally: Tally, line: int, event: Any, _: Any) -> Logon | None:
 
 def _utc(tally: Tally, time: Any) -> float:
     """These services write UTC, also where they don't say so."""
-    tally.calendar.zone = UTC
-    return tally.calendar.seconds(time)
+    calendar = tally.calendar
+    zone, calendar.zone = calendar.zone, UTC
+    try:
+        return calendar.seconds(time)
+    finally:
+        calendar.zone = zone  # of the syslog lines around it
 
 
 def _filebeat_ssh(tally: Tally, line: int, time: Any, event: Any, method: Any, *cells: Any) -> Message | None:
@@ -131,11 +147,16 @@ def cloud_formats(tally: Tally) -> list[Format[Any]]:
         _format(
             "Entra ID's sign-ins", _entra, tally, "*createdDateTime Date_(UTC) TimeGenerated time",
             "*userPrincipalName Username", "*ipAddress callerIpAddress", "appDisplayName Application",
-            "*status.errorCode Sign-in_error_code ResultType", "status", "isInteractive",
+            "*status.errorCode Sign-in_error_code ResultType", "status", *_ENTRA_SIGNS,
         ),
         _format(
             "Entra ID's sign-ins as a table", _entra, tally, "*createdDateTime", "*userPrincipalName", "*ipAddress",
-            "appDisplayName", "errorCode", "*status", "isInteractive",
+            "appDisplayName", "errorCode", "*status", *_ENTRA_SIGNS,
+        ),
+        _format(
+            "Entra ID's sign-ins of applications", _entra, tally, "*createdDateTime TimeGenerated time",
+            "*servicePrincipalName", "ipAddress callerIpAddress", "resourceDisplayName", "*status.errorCode ResultType",
+            "status", "isInteractive",
         ),
         _format(
             "Microsoft 365's audit log", _microsoft_365, tally, "*CreationTime CreationDate", "*Operation Operations",
@@ -148,9 +169,9 @@ def cloud_formats(tally: Tally) -> list[Format[Any]]:
     ]  # fmt: skip
 
 
-def elastic_formats(tally: Tally) -> tuple[Format[Any], Format[Any]]:
-    """Filebeat's sshd events, and any other logon that has lost its message."""
-    host = "host.hostname host.name"
+def elastic_formats(tally: Tally) -> tuple[Format[Any], ...]:
+    """Filebeat's sshd events, and other records that have lost their message."""
+    host = "auth.hostname host.hostname host.name"
     return (
         _format(
             "Filebeat's sshd events", _filebeat_ssh, tally, "*@timestamp", "*auth.ssh.event", "auth.ssh.method",
@@ -160,5 +181,9 @@ def elastic_formats(tally: Tally) -> tuple[Format[Any], Format[Any]]:
         _format(
             "logons in Elastic's schema", _elastic, tally, "*@timestamp", "*event.category", "*event.outcome",
             "user.name", "source.ip source.address", host, "ssh.method",
+        ),
+        _format(
+            "the rest of Filebeat's auth.log", lambda *_: None, tally, "*@timestamp",
+            "*auth.sudo.command auth.useradd.home auth.groupadd.name auth.ssh.dropped_ip",
         ),
     )  # fmt: skip

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from secjev.packs.logons.event import KEY, PASSWORD
-from secjev.packs.logons.programs import ANY, PROGRAMS, SSHD, Rule
+from secjev.packs.logons.programs import ANY, BYSTANDERS, PROGRAMS, SSHD, Program, Rule
 
 LONGEST = 4_096  # no program's message about a logon is longer, and patterns take quadratic time
 
@@ -37,12 +37,15 @@ def _compiled(pattern: str) -> _Match:
     return re.compile(f"(?:{pattern})(?:|{absent})", re.IGNORECASE | re.ASCII).match
 
 
+def _declared(program: str) -> Program | None:
+    names = (program, program.rpartition("/")[2])
+    return next((each for each in PROGRAMS if any(re.fullmatch(each.name, n, re.IGNORECASE) for n in names)), None)
+
+
 @lru_cache(maxsize=256)
 def _rules(program: str) -> list[tuple[Rule, bool]]:
     """A container's log has another name for its program, or none, so there any program's logons are looked for."""
-    names = (program, program.rpartition("/")[2])
-    own = next((each for each in PROGRAMS if any(re.fullmatch(each.name, n, re.IGNORECASE) for n in names)), None)
-    if own:
+    if own := _declared(program):
         rules = [*ANY, *own.rules]
     else:
         rules = [*ANY, *(rule for each in PROGRAMS for rule in each.rules if rule.role != "noise")]
@@ -82,6 +85,8 @@ def said_by(program: str, text: str) -> Said | None:
     return None
 
 
-def is_about_a_logon(text: str) -> bool:
-    said = said_by("", text)
-    return said is not None and said is not NOISE
+def shows_logons(program: str, text: str) -> bool:
+    """Whether the message is about a logon, or is a known one of a program that logs them."""
+    if _declared(program) not in (None, BYSTANDERS) and said_by(program, text):
+        return True
+    return said_by("", text) not in (None, NOISE)

@@ -145,7 +145,7 @@ DOVECOT = Program(
             "failed",
             "",
             rf"{_LOGIN}(?:disconnected|aborted login|login aborted|remote closed|client has quit)[^<]*?"
-            rf"\(auth failed, (?P<attempts>\d+) attempts[^<]*?\):{_SESSION}",
+            rf"\((?:auth failed, (?P<attempts>\d+) attempts|proxy dest auth failed)[^<]*?\):{_SESSION}",
         ),
         Rule(
             "hint",

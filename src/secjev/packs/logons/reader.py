@@ -9,17 +9,24 @@ from secjev.files import Lines
 from secjev.packs.logons.attempts import Attempts
 from secjev.packs.logons.cloud import cloud_formats, elastic_formats
 from secjev.packs.logons.event import AUTOMATIC, PASSWORD, Logon
-from secjev.packs.logons.matching import is_about_a_logon
-from secjev.packs.logons.windows import TEXT_BLOCKS, windows_formats
+from secjev.packs.logons.matching import shows_logons
+from secjev.packs.logons.windows import TEXT_BLOCKS, whole_event_format, windows_formats
 from secjev.packs.logons.windows_xml import xml_events
 from secjev.packs.reading.binary import log_lines, written_at
 from secjev.packs.reading.blocks import block_objects
 from secjev.packs.reading.cells import count, name, required
-from secjev.packs.reading.envelopes import JOURNAL_BLOCKS, names_a_program, shipped_formats, text_messages, text_of
+from secjev.packs.reading.envelopes import (
+    JOURNAL_BLOCKS,
+    names_a_program,
+    opened,
+    shipped_formats,
+    text_messages,
+    wazuh_format,
+)
 from secjev.packs.reading.formats import Format
 from secjev.packs.reading.json_stream import head_of, json_start
 from secjev.packs.reading.message import Message
-from secjev.packs.reading.rows import read_objects, read_rows
+from secjev.packs.reading.rows import read_objects, read_rows, unpacked
 from secjev.packs.reading.tables import has_header
 from secjev.packs.reading.tally import Tally
 
@@ -57,8 +64,8 @@ _LANL = Format(
 
 def _formats(tally: Tally) -> list[Format[Any]]:
     """The later ones accept more."""
-    sshd, elastic = elastic_formats(tally)
-    return [*cloud_formats(tally), sshd, *windows_formats(tally), _LANL, *shipped_formats(tally), elastic]
+    sshd, *elastic = elastic_formats(tally)
+    return [*cloud_formats(tally), sshd, *windows_formats(tally), _LANL, *shipped_formats(tally), *elastic]
 
 
 def read_logons(path: Path, tally: Tally | None = None, lines: Lines | None = None) -> Iterator[Logon]:
@@ -70,7 +77,9 @@ def read_logons_and(
 ) -> Iterator[Any]:
     """The logons, and what `other` makes of the messages that are about something else."""
     tally.calendar.written = written_at(path)
-    return Attempts(tally, other, live).read(_contents(path, tally, lines))
+    # Only formats that can't be mistaken: any other JSON stays a text, in which an unknown logon can still be noticed.
+    packed = [*cloud_formats(tally), whole_event_format(tally), wazuh_format(tally)]
+    return Attempts(tally, other, live).read(unpacked(path, _contents(path, tally, lines), packed, tally))
 
 
 def _contents(path: Path, tally: Tally, rest: Lines) -> Iterator[Logon | Message | None]:
@@ -83,7 +92,7 @@ def _contents(path: Path, tally: Tally, rest: Lines) -> Iterator[Logon | Message
             if line.lstrip().lower().startswith(("<?xml", "<event", "- <event")):
                 tally.titles(path, head[:index])
                 return read_objects(path, xml_events(path, chain(head[index:], rest)), formats, tally)
-            if names_a_program(line) or is_about_a_logon(text_of(line)):
+            if names_a_program(line) or shows_logons(*opened(line)):
                 tally.complete = True
                 return text_messages(path, head, rest, tally)
     return read_rows(path, chain(head, rest), formats, tally)

@@ -64,12 +64,18 @@ _UNATTENDED_TYPES = frozenset({"0", "4", "5", "9"})  # the system, batch jobs, s
 _BUILT_IN = frozenset({"nt authority", "nt-autorität", "window manager", "font driver host", "nt service"})
 
 TEXT_BLOCKS = (
-    # wevtutil's text and Event Viewer's copy, then PowerShell's Format-List
+    # wevtutil's text and Event Viewer's copy
     Layout(
         re.compile(r" {0,2}Log Name: "),
         re.compile(r" {0,2}(Source|Date|Event ID|Task|Task Category|Computer|Description): *(.*)"),
     ),
-    Layout(re.compile(r"(?:TimeCreated|Index) +: "), re.compile(r"(\w+) +: ?(.*)")),
+    # PowerShell's Format-List, where the first field depends on the command
+    *(
+        Layout(re.compile(f"{first} +: "), re.compile(r"(\w+) +: ?(.*)"))
+        for first in ("TimeCreated", "TimeGenerated", "Index", "Message", "EventID", "Id", "MachineName")
+    ),
+    # Splunk's WinEventLog
+    Layout(re.compile(r"(?P<time>\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)? [AP]M)$"), re.compile(r"(\w+)=(.*)")),
 )
 
 
@@ -160,8 +166,14 @@ def windows_formats(tally: Tally) -> list[Format[Any]]:
     make = partial(_windows, tally)
     viewer = _FIELDS | {"time": "*Date_and_Time Datum_und_Uhrzeit"}
     powershell = _FIELDS | {"event": "*Id", "time": "*TimeCreated"}
+    listed = _FIELDS | {"event": "*InstanceId", "time": "*TimeGenerated", "properties": "*ReplacementStrings"}
     return [
         Format("Windows events with EventID and a time", _FIELDS, make),
         Format("Event Viewer's CSV", viewer, make, unnamed="Message"),
         Format("Get-WinEvent's objects", powershell, make),
+        Format("Get-EventLog's list", listed, make),
     ]
+
+
+def whole_event_format(tally: Tally) -> Format[Any]:
+    return Format("Windows events", _FIELDS | {"time": "*SystemTime"}, partial(_windows, tally))

@@ -13,7 +13,7 @@ _LENGTH_BYTES = 8
 
 
 class Layout(NamedTuple):
-    first: re.Pattern[str]  # a record's first line; its group `time`, if it has one, is a field
+    first: re.Pattern[str]  # a record's first line; its named groups are fields
     field: re.Pattern[str]  # a name and a value. Any other line continues the value before it.
 
 
@@ -35,7 +35,7 @@ def _objects(lines: Lines, layout: Layout) -> Iterator[tuple[int, dict[str, str]
         if (first := layout.first.match(line)) or line == PAUSE:
             if fields:
                 yield start, {name: "\n".join(parts) for name, parts in fields.items()}
-            start, fields = number, {"__REALTIME_TIMESTAMP": [first["time"]]} if first and first.groupdict() else {}
+            start, fields = number, {name: [cell] for name, cell in first.groupdict().items()} if first else {}
         if found := layout.field.match(line):
             value = [found[2]] if found[2] else []
             fields.setdefault(found[1], value)

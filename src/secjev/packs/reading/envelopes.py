@@ -24,6 +24,8 @@ _TIMES = (
     _ISO,
     r"\d{9,10}\.\d+",  # short-unix
     r"\[ *\d+\.\d{6}(?: <[ \d.*]+>| +)?\]",  # short-monotonic, short-delta and dmesg
+    rf"\[[A-Z]{{3}} [A-Z]{{3}} +\d\d? {_CLOCK} \d{{4}}\]",  # dmesg -T
+    r"@4[\dA-F]{23}",  # TAI64N, of daemontools and runit
 )
 # What may stand before the time: grep's file name or Compose's service, a priority, a weekday, a process id.
 _BEFORE = (
@@ -35,14 +37,21 @@ _TAG = rf"(?!{_LEVELS}:|pam_|PAM:|IN=)\[?(?P<program>[\w/.@()-]{{1,100}}+)(?:\[(
 _RELAY = (
     r"(?:\d[\d.]{6,14}+ (?=[\w.-]++ [\w/.-]++\[\d++\]: )(?!\w+\.[a-z]+ ))?"  # a collector adds the sender's address
 )
-_SOLARIS = r"(?:\[ID \d+ \w+\.\w+\] )?"
+# Solaris adds a message's id. Dropbear in the foreground repeats its process id and the time.
+_INSERT = rf"(?:\[ID \d+ \w+\.\w+\] |\[\d+\] [A-Z]{{3}} +\d\d? {_CLOCK} )?"
 # Each has the groups `time`, `host`, `program`, `pid` and `text`, in this order. The first is only a short cut.
 _COMMON = re.compile(
     r"(?P<time>[A-Z][a-z][a-z] [ \d]\d \d\d:\d\d:\d\d|\d{4}-\d\d-\d\dT[\d:.+Z-]++) (?P<host>[\w.-]++) "
-    r"(?P<program>[\w/-]++)(?:\[(?P<pid>\d++)\]|): (?!\[ID )(?P<text>.*)",
+    r"(?P<program>[\w/-]++)(?:\[(?P<pid>\d++)\]|): (?!\[(?:ID|\d++\]) )(?P<text>.*)",
     re.ASCII,
 )
+_WAZUH = re.compile(  # Wazuh's archives.log: the agent and the file, then the line as it stood there
+    rf"(?P<time>\d{{4}} [A-Z]{{3}} \d\d {_CLOCK}) \(?(?P<host>[\w.-]{{1,255}}?)(?:\) \S{{1,64}}?)?->\S++ ?"
+    rf"(?:(?:{'|'.join(_TIMES)}) \S++ {_TAG})?(?P<text>.*)",
+    re.IGNORECASE,
+)
 _LAYOUTS = (
+    _WAZUH,
     re.compile(  # RFC 5424
         r"\s*+(?:\d+ )?(?:<\d+>)?1 (?P<time>\d{4}-\S+) (?P<host>\S+) (?P<program>\S+) (?P<pid>\S+) \S+ "
         r'(?:-|(?:\[(?:[^]"]|"(?:[^"\\]|\\.)*+")*+\])++)(?: \ufeff?|$)(?P<text>.*)'
@@ -50,17 +59,20 @@ _LAYOUTS = (
     re.compile(
         rf"{_BEFORE}(?P<time>{'|'.join(_TIMES)}):?\s++{_FACILITY}{_RELAY}"
         rf"(?:(?:(?P<host>[\w.:-]{{1,255}}+)(?<!:)\s++{_FACILITY})?(?:{_TAG}|(?=(?:last message|---) )))?"
-        rf"{_SOLARIS}(?P<text>.*)",
+        rf"{_INSERT}(?P<text>.*)",
         re.IGNORECASE,
     ),
 )
 _LEVEL = re.compile(_LEVELS, re.IGNORECASE)
 _COLOUR = re.compile(r"\x1b\[[\d;:]*+[mK]")
+_TAI_EPOCH = 2**62 + 10
 _REMARKS = ("-- ", "Hint: ", " ", "\t")  # journalctl's own, and the further lines of a message
 
 JOURNAL_BLOCKS = (
     Layout(re.compile(r"__CURSOR="), re.compile(r"(\w+)(?:=|$)(.*)")),  # export
-    Layout(re.compile(rf"\w+ (?P<time>\d\S+ {_CLOCK} \S+) \[s="), re.compile(r"    (\w+)=(.*)")),  # verbose
+    Layout(  # verbose
+        re.compile(rf"\w+ (?P<__REALTIME_TIMESTAMP>\d\S+ {_CLOCK} \S+) \[s="), re.compile(r"    (\w+)=(.*)")
+    ),
 )
 
 
@@ -71,28 +83,37 @@ def _plain(line: str) -> str:
 
 def _enveloped(line: str) -> re.Match[str] | None:
     line = _plain(line)
-    return _COMMON.match(line) or _LAYOUTS[0].match(line) or _LAYOUTS[1].match(line)
+    return _COMMON.match(line) or next(filter(None, (layout.match(line) for layout in _LAYOUTS)), None)
 
 
 def names_a_program(line: str) -> bool:
     """Any program's log can start with a time and a level. Syslog has a host there, or a process id after it."""
     found = _enveloped(line.lstrip("\0"))
+    if found and found.re is _WAZUH:
+        return True
     return bool(found and found["program"] and (found["pid"] or found["host"]) and not _is_level(found["host"]))
+
+
+def has_envelope(line: str) -> bool:
+    return bool(_enveloped(line))
 
 
 def _is_level(word: str | None) -> bool:
     return bool(word and _LEVEL.fullmatch(word))
 
 
-def text_of(line: str) -> str:
-    return found["text"] if (found := _enveloped(line)) else _plain(line).strip()
+def opened(line: str) -> tuple[str, str]:
+    """The program, if the line names one, and its text."""
+    return (found["program"] or "", found["text"]) if (found := _enveloped(line)) else ("", _plain(line).strip())
 
 
 def _seconds(stamp: str, tally: Tally) -> float:
-    if stamp.startswith("["):
+    if stamp.startswith("@"):
+        return int(stamp[1:17], 16) - _TAI_EPOCH
+    if stamp.startswith("[") and not stamp[1].isalpha():
         tally.calendar.assumed["clock"] = "The log's times count from the start of the machine"
         return float(stamp[1:-1].split()[0])
-    return tally.calendar.syslog_seconds(stamp.upper())
+    return tally.calendar.syslog_seconds(stamp.strip("[]").upper())
 
 
 def text_messages(path: Path, head: Sequence[tuple[int, str]], rest: Lines, tally: Tally) -> Iterator[Message | None]:
@@ -161,13 +182,18 @@ def shipped(tally: Tally, own_time: bool, line: int, said: Any, time: Any, *orig
     return Message(line, seconds, host, program, pid, said)
 
 
-def shipped_formats(tally: Tally) -> list[Format[Any]]:
-    def fields(said: str, time: str, host: str, program: str, pid: str) -> dict[str, str]:
-        return {"text": said, "time": time, "host": host, "program": program, "pid": pid}
+def _fields(said: str, time: str, host: str, program: str, pid: str) -> dict[str, str]:
+    return {"text": said, "time": time, "host": host, "program": program, "pid": pid}
 
-    journal = fields("MESSAGE", "*__REALTIME_TIMESTAMP", "_HOSTNAME", "SYSLOG_IDENTIFIER _COMM", "SYSLOG_PID _PID")
-    wazuh = fields("full_log", "*timestamp", "*agent.name", "predecoder.program_name", "predecoder.pid")
-    others = fields(
+
+def wazuh_format(tally: Tally) -> Format[Any]:
+    fields = _fields("full_log", "*timestamp", "*agent.name", "predecoder.program_name", "predecoder.pid")
+    return Format("Wazuh's alerts", fields | {"rule": "*decoder.name rule.level"}, partial(_wazuh, tally))
+
+
+def shipped_formats(tally: Tally) -> list[Format[Any]]:
+    journal = _fields("MESSAGE", "*__REALTIME_TIMESTAMP", "_HOSTNAME", "SYSLOG_IDENTIFIER _COMM", "SYSLOG_PID _PID")
+    others = _fields(
         "*event.original _raw full_log message log msg SyslogMessage textPayload line",
         "*@timestamp timestamp time _time EventTime TimeGenerated date ts",
         "host.hostname host.name hostname Computer host container.name container_name",
@@ -176,7 +202,7 @@ def shipped_formats(tally: Tally) -> list[Format[Any]]:
     )
     return [
         Format("the systemd journal", journal, partial(shipped, tally, True)),
-        Format("Wazuh's alerts", wazuh | {"rule": "*decoder.name rule.level"}, partial(_wazuh, tally)),
+        wazuh_format(tally),
         Format("Zeek's notices", {"time": "*ts", "note": "*note"}, _foreign),
         Format("messages with their times, as Docker and Filebeat write them", others, partial(shipped, tally, False)),
     ]

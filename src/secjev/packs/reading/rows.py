@@ -1,15 +1,16 @@
 """A file's records, whether it is JSON or delimited text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
 from secjev.files import Lines
 from secjev.packs.reading.formats import Foreign, Format, Maker, Record, Rows, make_records, maker_for, missing_fields
 from secjev.packs.reading.json_stream import head_of, json_start, json_values
+from secjev.packs.reading.message import Message
 from secjev.packs.reading.tables import table_rows
 from secjev.packs.reading.tally import Tally
 from secjev.protocol.errors import DataError
@@ -39,8 +40,41 @@ def read_objects(
     path: Path, objects: Iterator[tuple[int, Any]], formats: Sequence[Format[Record]], tally: Tally
 ) -> Iterator[Record]:
     """The records of parsed objects, flat or nested, each given with its line."""
-    expected = [candidate.name for candidate in formats]
+    record = None
+    try:
+        for record in make_records(path, _object_rows(formats)(objects), tally):
+            yield record
+    except RecursionError:
+        raise DataError(f"{path} is nested too deeply to be a log") from None
+    if tally.damaged and record is None and not tally.skipped:
+        raise DataError(f"{path} has no readable record of {', or '.join(candidate.name for candidate in formats)}")
 
+
+def unpacked(path: Path, messages: Iterable[Any], formats: Sequence[Format[Any]], tally: Tally) -> Iterator[Any]:
+    """A message whose text is a whole record in JSON, as shippers pass one on, gives way to that record."""
+    rows_of = _object_rows(formats)
+    for message in messages:
+        if type(message) is Message and message.text[:1] == "{":
+            try:
+                rows = list(rows_of([(message.line, from_json(message.text))]))
+            except (ValueError, TypeError, RecursionError):
+                rows = []
+            if rows and not any(type(maker) is _Refusal for _, maker, _ in rows):
+                yield from make_records(path, iter(rows), tally)
+                continue
+        yield message
+
+
+class _Refusal(NamedTuple):
+    """The maker for an object of no known format."""
+
+    cause: str
+
+    def __call__(self, line: int, values: list[Any]) -> None:
+        raise Foreign(self.cause)
+
+
+def _object_rows(formats: Sequence[Format[Any]]) -> Callable[[Iterable[tuple[int, Any]]], Rows]:
     @lru_cache(maxsize=512)
     def reading_of(shape: tuple[Any, ...]) -> tuple[Maker, list[int]]:
         """How to make a record of this shape, or else where it may hold a list of records."""
@@ -48,11 +82,8 @@ def read_objects(
         if maker := maker_for(formats, names):
             return maker, []
         nearest = min(formats, key=lambda kind: len(missing_fields(kind, names)) / len(missing_fields(kind, [])))
-
-        def refuse(line: int, values: list[Any]) -> None:
-            raise Foreign(f"not a record of {nearest.name} (no {', '.join(missing_fields(nearest, names))})")
-
-        return refuse, [index for index, name in enumerate(names) if name.rpartition(".")[2].lower() in _WRAPPERS]
+        refusal = _Refusal(f"not a record of {nearest.name} (no {', '.join(missing_fields(nearest, names))})")
+        return refusal, [index for index, name in enumerate(names) if name.rpartition(".")[2].lower() in _WRAPPERS]
 
     def rows(objects: Iterable[tuple[int, Any]]) -> Rows:
         for line, value in objects:
@@ -67,12 +98,7 @@ def read_objects(
                 else:
                     yield line, maker, values
 
-    try:
-        yield from make_records(path, rows(objects), tally)
-    except RecursionError:
-        raise DataError(f"{path} is nested too deeply to be a log") from None
-    if tally.damaged and not (tally.used or tally.skipped):
-        raise DataError(f"{path} has no readable record of {', or '.join(expected)}")
+    return rows
 
 
 def _flatten(item: dict[str, Any], shape: list[Any], values: list[Any]) -> None:
