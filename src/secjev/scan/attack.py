@@ -30,7 +30,7 @@ def origin_of(logon: Logon) -> str:
 
 
 def described(logon: Logon, source: bool = True) -> str:
-    _, _, account, origin, destination, success, _, attempts, *_ = logon
+    _, _, account, origin, destination, success, _, attempts, _, _, _ = logon
     return (
         f"{account if account != '-' else 'an unnamed account'} {'logged on' if success else 'failed'}"
         f"{'' if destination == '-' else ' at ' + destination}{' from ' + origin if source and origin != '-' else ''}"

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -28,21 +27,21 @@ class Timeline:
         self.scanner, self._outbox = scanner, Outbox()
         self._sorter = Sorter[tuple[Any, int, tuple[Any, ...]]](itemgetter(0))
         self._files: list[File] = []
-        self._new: Any = None
+        self._kind: Any = None
 
     def add(self, file: File, record: Any) -> None:
         """A record is a named tuple. A plain one is stored in half the time."""
         files = self._files
         if not files or files[-1] is not file:
             files.append(file)
-            self._new = partial(tuple.__new__, type(record))
+            self._kind = type(record)
         self._sorter.add((self.scanner.time_of(record), len(files) - 1, tuple(record)))
 
     def records(self) -> Iterator[tuple[str, Any]]:
-        files, new, entries = self._files, self._new, self._sorter.sorted()
+        files, new, kind, entries = self._files, tuple.__new__, self._kind, self._sorter.sorted()
         if len({file.log for file in files}) > 1:
-            return self.without_copies((files[index], new(fields)) for _, index, fields in entries)
-        return ((files[index].name, new(fields)) for _, index, fields in entries)
+            return self.without_copies((files[index], new(kind, fields)) for _, index, fields in entries)
+        return ((files[index].name, new(kind, fields)) for _, index, fields in entries)
 
     def without_copies(self, records: Iterable[tuple[File, Any]]) -> Iterator[tuple[str, Any]]:
         """One event can stand in several logs, such as auth.log and the journal. It counts as often as in any one."""

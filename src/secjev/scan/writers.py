@@ -42,14 +42,16 @@ def _incident_lines(incidents: Iterable[Incident]) -> Iterator[str]:
 
 
 def _finding_lines(findings: Iterable[Finding]) -> Iterator[str]:
-    """`as_dict` in JSON. Most of a line is the same as in the line before, and is encoded once."""
-    shared, middle, start = None, "", ""
+    """`as_dict` in JSON. A rule's findings share a few answers, and each is encoded once."""
+    middles: dict[tuple[str, str, str, int], tuple[str, object]] = {}
     for line, time, subject, evidence, verdict, answers, file, pack, _, decided_by, _ in findings:
-        if shared != (shared := (file, pack, verdict, decided_by, answers)):
-            start = f'{{"file":{_quoted(file)},"line":'
-            middle = _compact({"pack": pack, "verdict": verdict, "decided_by": decided_by, "answers": answers})[1:-1]
-        end = f'"time":{"null" if time is None else time},"evidence":{_quoted(evidence)}}}\n'
-        yield f'{start}{line},{middle},"subject":{_quoted(subject)},{end}'
+        if (key := (pack, verdict, decided_by, id(answers))) not in middles:
+            shared = {"pack": pack, "verdict": verdict, "decided_by": decided_by, "answers": answers}
+            middles[key] = _compact(shared)[1:-1], answers  # kept, so that no other object gets its id
+        yield (
+            f'{{"file":{_quoted(file)},"line":{line},{middles[key][0]},"subject":{_quoted(subject)},'
+            f'"time":{"null" if time is None else repr(time)},"evidence":{_quoted(evidence)}}}\n'
+        )
 
 
 def _finding_row(finding: Finding) -> list[Any]:

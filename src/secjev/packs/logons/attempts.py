@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from time import monotonic
 from typing import Any
@@ -23,7 +22,7 @@ _INTERACTIVE = ("keyboard-interactive", "pam")
 _GRACE_SECONDS = 120  # sshd's default LoginGraceTime: no connection is still authenticating after it
 _MAX_WAITING = 5_000
 _NEARBY = 200
-_new_logon = partial(tuple.__new__, Logon)
+_new = tuple.__new__  # makes a named tuple in half the time
 
 
 @dataclass(slots=True)
@@ -92,20 +91,20 @@ class Attempts:
         rule, forks, account, source, port, more, method, weight, how = said
         is_hint, success = rule.role == "hint", rule.role == "accepted"
         attempts = 1 if method == UNSTATED else attempts * (more or 1)
-        logon = _new_logon((line, time, account, source, host or "-", success, "LogOn", attempts, method, weight, "-"))
+        fields = line, time, account, source, host or "-", success, "LogOn", attempts, method, weight, "-"
+        entry = _Entry(_new(Logon, fields), rule if is_hint else None)
         if forks and pid and pid != "-":
             connection, shared = self._connection((host, pid), time), False
         elif source == "-":  # at a console, where nothing else tells of the attempt
-            self._waiting.extend([_Entry(logon)] * (method != UNSTATED))
+            self._waiting.extend([_Entry(entry.record)] * (method != UNSTATED))
             return method != UNSTATED
         else:
             connection, shared = self._connection((host, source, port), time), not port
             if port and not is_hint:  # PAM's lines have no port
                 self._connection((host, source, ""), time).settle(success)
         if is_hint:
-            return self._hint(connection, _Entry(logon, rule), more > 0, shared)
+            return self._hint(connection, entry, more > 0, shared)
         connection.settle(success)
-        entry = _Entry(logon)
         if how.startswith(_INTERACTIVE):
             self._interactive(connection, entry, rule, by_pam=how == "pam")
         self._waiting.append(entry)

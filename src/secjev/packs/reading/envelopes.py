@@ -127,7 +127,7 @@ def text_messages(path: Path, head: Sequence[tuple[int, str]], rest: Lines, tall
                     yield Message(number, UNTIMED + number, "", "", "", _plain(line).strip()) if line else None
         return
     tally.titles(path, head[:first])
-    common, new = _COMMON.match, partial(tuple.__new__, Message)
+    common, new = _COMMON.match, tuple.__new__
     last_stamp, minute, time, start = "", None, 0.0, 0.0
     for lines in (head[first:], rest):
         for number, line in lines:
@@ -149,7 +149,7 @@ def text_messages(path: Path, head: Sequence[tuple[int, str]], rest: Lines, tall
                     tally.damage(path, number, error)
                     continue
                 last_stamp = stamp
-            yield new((number, time, host, program, pid, said))
+            yield new(Message, (number, time, host, program, pid, said))
 
 
 def _uncommon(path: Path, number: int, line: str, tally: Tally) -> re.Match[str] | None:

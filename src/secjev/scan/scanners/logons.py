@@ -62,13 +62,14 @@ class Logons(Scanner):
             seen = guessing.take(file, logon)
             failures, places, from_source, attack, guessed = seen
             if (attack and wants_findings) or keep_ok or context:
-                line, time, _, _, _, success = logon[:6]
+                time, success = logon.time, logon.success
                 facts = failures >= limit, len(places) >= spread, not success, from_source >= limit, guessed
                 verdict, said = (OK, {}) if asks else answers(*facts)
                 if verdict == OK and attack and attack.is_slow and not (success or asks):
                     verdict = REVIEW
-                about = line, time if time >= 0 else None, origin_of(logon), self._evidence(logon, seen)
-                finding = tuple.__new__(Finding, (*about, verdict, said, file, self.name, 0, RULE, kind))
+                when, subject, evidence = time if time >= 0 else None, origin_of(logon), self._evidence(logon, seen)
+                fields = logon.line, when, subject, evidence, verdict, said, file, self.name, 0, RULE, kind
+                finding = tuple.__new__(Finding, fields)
                 yield Draft(finding, self._state(context, seen), asks) if context else finding
             if news:
                 yield from () if asks else news
