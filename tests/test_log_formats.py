@@ -268,8 +268,18 @@ def test_what_okta_blocks_is_a_failure(tmp_path):
     ]
 
 
-def test_unknown_json_in_a_message_is_still_noticed(tmp_path):
-    said = json.dumps({"time": ISO, "event_id": 7, "msg": "denied", "why": "wrong password", "ip": "192.0.2.7"})
+@pytest.mark.parametrize(
+    "said",
+    [
+        json.dumps({"time": ISO, "event_id": 7, "msg": "denied", "why": "wrong password", "ip": "192.0.2.7"}),
+        "conn=7 op=0 RESULT tag=97 err=49 text=",
+        '192.0.2.7:4022 [14/Oct/2026:09:12:03.000] web web/a 0/0/0/1/1 401 90 - - ---- 1/1/0/0/0 0/0 "GET / HTTP/1.1"',
+        "refused connect from 192.0.2.7 (192.0.2.7)",
+        "FAIL: ftp libwrap from=192.0.2.7",
+        "192.0.2.7 to 192.0.2.1 ports 21, 22, 23, ..., TOS 00",
+    ],
+)
+def test_a_refusal_that_no_rule_reads_is_noticed(tmp_path, said):
     [incident] = incidents(log(tmp_path / "log", [f"Oct 14 09:12:03 gate app[7]: {said}\n"]))
     assert incident.kind == "unrecognised"
 

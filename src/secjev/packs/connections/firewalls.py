@@ -68,11 +68,10 @@ def _vpc(calendar: Calendar, line: int, *cells: Any) -> Connection | None:
     if (action := name(action).upper()) not in ("ACCEPT", "REJECT"):
         raise ValueError(f"the action {action[:40]!r} is neither ACCEPT nor REJECT")
     time, packets, size = calendar.seconds(required(start, "the start")), count(packets), count(size)
-    only_syn = name(protocol) == "6" and packets == 1 and size in _SYN_BYTES
     # The answer to a SYN has the same size, and a service such as RDP sends it from a port above 1023.
-    state = (
-        "S0" if action == "REJECT" or (only_syn and not _is_reply(source_port, port, _LOWEST_CLIENT_PORT)) else "OTH"
-    )
+    is_answer = _is_reply(source_port, port, _LOWEST_CLIENT_PORT)
+    only_syn = name(protocol) == "6" and packets == 1 and size in _SYN_BYTES and not is_answer
+    state = "S0" if action == "REJECT" or only_syn else "OTH"
     ends, duration = (name(source), name(destination)), calendar.seconds(end) - time if text(end) else None
     return _one_way(line, time, ends, port, protocol, state, duration, packets, size, source_port)
 

@@ -1,9 +1,10 @@
 """A file's records, whether it is JSON or delimited text."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -65,7 +66,8 @@ def unpacked(path: Path, messages: Iterable[Any], formats: Sequence[Format[Any]]
         yield message
 
 
-class _Refusal(NamedTuple):
+@dataclass(frozen=True)
+class _Refusal:
     """The maker for an object of no known format."""
 
     cause: str

@@ -25,6 +25,8 @@ _ABOUT_LOGONS = re.compile(r"(?<![\w/=.-])(?:log[ -]?in|logon|logged in|password
 _FIREWALL = re.compile(r"src(?:ip)?=|\b(?:block(?:ed)?|drop(?:ped)?|den(?:y|ied)|reject(?:ed)?|pass|permitted)\b")
 _PROTOCOL = re.compile(r"\b(?:tcp|udp|icmp|proto)")
 _ADDRESS = re.compile(r"(?<![\w.])(?:\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)|[\da-f]{1,4}(?::[\da-f]{0,4}){2,7}(?![\w.]))")
+# Refusals without any such word: OpenLDAP's wrong password, HTTP's 401, and those of TCP wrappers, xinetd and scanlogd.
+_CODED = re.compile(r'tag=97 err=49\b|(?:/-?\d++|") 401 \d|^refused connect from |^fail: .* from=|^\S+ to \S+ ports \d')
 _QUOTED, _SEARCHED = 240, 2_000
 
 
@@ -39,13 +41,14 @@ class Unrecognised(NamedTuple):
 
 def unrecognised(message: Message) -> Unrecognised | None:
     text = message.text[:_SEARCHED].lower()
-    if not _SUBJECT.search(text):
+    is_coded = _CODED.search(text)
+    if not (is_coded or _SUBJECT.search(text)):
         return None
     addresses = [found for found in _ADDRESS.findall(text) if packed(found)]
     is_logon = _FAILURE.search(text) or (
         addresses and (_ABOUT_LOGONS.search(text) or (_ABOUT_ACCOUNTS.search(text) and _OUTCOME.search(text)))
     )
-    if not (is_logon or (len(addresses) > 1 and _FIREWALL.search(text) and _PROTOCOL.search(text))):
+    if not (is_coded or is_logon or (len(addresses) > 1 and _FIREWALL.search(text) and _PROTOCOL.search(text))):
         return None
     quoted = message.text if len(text) <= _QUOTED else f"{message.text[:_QUOTED]}\N{HORIZONTAL ELLIPSIS}"
     quoted = f"{message.program}: {quoted}" if message.program else quoted
