@@ -187,6 +187,7 @@ WINDOWS = {"system": {"eventID": "4625", "systemTime": ISO}, "eventdata": {"targ
 LATER = "2026-11-01T00:00:00Z"
 EXPORTS = {
     "Format-List *": f"Message     : {TEXT}Id          : 4625\nTimeCreated : {ISO}",
+    "a list in colour, from a web page": f"\x1b[32;1mId\xa0: \x1b[0m4625\nTimeCreated : {ISO}\nMessage : {TEXT}",
     "Get-EventLog's list": f"Index : 1\nInstanceId : 4625\nMessage : {TEXT}ReplacementStrings : {{S-1-0-0, -...}}\n"
     f"TimeGenerated : {ISO}",
     "Splunk's WinEventLog": f"10/14/2026 09:12:03 AM\nLogName=Security\nEventCode=4625\nMessage={TEXT}",

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import os
 import resource
 import signal
 import subprocess
@@ -198,3 +199,10 @@ def test_the_report_opens_with_what_succeeded_and_lists_every_file(tmp_path):
     assert all(
         word in page for word in ("empty.log", "README.md", "odd.log", "Legend", "--timezone", "--year", "<rect")
     )
+
+
+def test_a_pipe_gets_utf_8_whatever_the_locale(tmp_path):
+    path = log(tmp_path / "auth.log", [sshd(n, "zoë") for n in range(8)])
+    command = [*SECJEV, "scan", path, "--format", "csv"]
+    result = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}, check=False)
+    assert (result.returncode, "zoë".encode() in result.stdout) == (1, True)

@@ -1,5 +1,6 @@
 """Where a scan's results go."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -34,6 +35,8 @@ class Output:
         with ExitStack() as stack:
             page, path = (target and stack.enter_context(replaced_file(target)) for target in (self.report, self.out))
             file = stack.enter_context(path.open("w", encoding="utf-8")) if path else sys.stdout
+            if self.kind and isinstance(file, io.TextIOWrapper):
+                file.reconfigure(encoding="utf-8")  # a pipe's is the locale's, which may lack a name's letters
             on_findings, on_incidents = self._writers(file, settings)
             shown = not (on_findings and file.isatty()) and not settings.follow
             _drain(batches, summary, on_findings, on_incidents if settings.follow else None, shown, settings.follow)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from secjev.files import PAUSE, Lines
+from secjev.packs.reading.cells import cleaned
 from secjev.packs.reading.tally import Tally
 
 _LENGTH_BYTES = 8
@@ -23,7 +24,7 @@ def block_objects(
     """Each record with its first line, or None if the file has none of these layouts."""
     for index, (_, line) in enumerate(head):
         for layout in layouts:
-            if layout.first.match(line):
+            if layout.first.match(cleaned(line)):
                 tally.titles(path, head[:index])
                 return _objects(chain(head[index:], rest), layout)
     return None
@@ -31,7 +32,8 @@ def block_objects(
 
 def _objects(lines: Lines, layout: Layout) -> Iterator[tuple[int, dict[str, str]]]:
     start, fields, value = 0, dict[str, list[str]](), list[str]()
-    for number, line in chain(lines, [(0, PAUSE)]):
+    for number, raw in chain(lines, [(0, PAUSE)]):
+        line = cleaned(raw)
         if (first := layout.first.match(line)) or line == PAUSE:
             if fields:
                 yield start, {name: "\n".join(parts) for name, parts in fields.items()}

@@ -7,7 +7,13 @@ from typing import Any
 _UNSET = frozenset({"", "-", "?", "(empty)", "null", "none", "nan", "n/a"})
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(\1\d{3})*")
 _GROUPED_DECIMAL = re.compile(r"(-?[1-9]\d{0,2}([,. '\xa0\u202f])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)")
+_COLOUR = re.compile(r"\x1b\[[\d;:]*+[mK]")
 _LARGEST = 1e100  # nothing that is computed from smaller numbers overflows
+
+
+def cleaned(line: str) -> str:
+    """Without what a terminal or a web page adds to a copy."""
+    return _COLOUR.sub("", line).replace("\xa0", " ")
 
 
 def text(cell: Any) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from secjev.files import PAUSE, Lines
 from secjev.packs.reading.blocks import Layout
-from secjev.packs.reading.cells import required, text
+from secjev.packs.reading.cells import cleaned, required, text
 from secjev.packs.reading.formats import Foreign, Format
 from secjev.packs.reading.message import Message
 from secjev.packs.reading.tally import Tally
@@ -64,7 +64,6 @@ _LAYOUTS = (
     ),
 )
 _LEVEL = re.compile(_LEVELS, re.IGNORECASE)
-_COLOUR = re.compile(r"\x1b\[[\d;:]*+[mK]")
 _TAI_EPOCH = 2**62 + 10
 _REMARKS = ("-- ", "Hint: ", " ", "\t")  # journalctl's own, and the further lines of a message
 
@@ -76,13 +75,8 @@ JOURNAL_BLOCKS = (
 )
 
 
-def _plain(line: str) -> str:
-    """Without what a terminal or a web page adds to a copy."""
-    return _COLOUR.sub("", line).replace("\xa0", " ")
-
-
 def _enveloped(line: str) -> re.Match[str] | None:
-    line = _plain(line)
+    line = cleaned(line)
     return _COMMON.match(line) or next(filter(None, (layout.match(line) for layout in _LAYOUTS)), None)
 
 
@@ -104,7 +98,7 @@ def _is_level(word: str | None) -> bool:
 
 def opened(line: str) -> tuple[str, str]:
     """The program, if the line names one, and its text."""
-    return (found["program"] or "", found["text"]) if (found := _enveloped(line)) else ("", _plain(line).strip())
+    return (found["program"] or "", found["text"]) if (found := _enveloped(line)) else ("", cleaned(line).strip())
 
 
 def _seconds(stamp: str, tally: Tally) -> float:
@@ -124,7 +118,7 @@ def text_messages(path: Path, head: Sequence[tuple[int, str]], rest: Lines, tall
         for lines in (head, rest):
             for number, line in lines:
                 if line.strip() or line == PAUSE:
-                    yield Message(number, UNTIMED + number, "", "", "", _plain(line).strip()) if line else None
+                    yield Message(number, UNTIMED + number, "", "", "", cleaned(line).strip()) if line else None
         return
     tally.titles(path, head[:first])
     common, new = _COMMON.match, tuple.__new__
@@ -168,7 +162,7 @@ def shipped(tally: Tally, own_time: bool, line: int, said: Any, time: Any, *orig
         said = bytes(said).decode(errors="replace")
     if said is None:
         return None
-    said, seconds = _plain(str(said)).strip(), tally.calendar.seconds(required(time, "the time"))
+    said, seconds = cleaned(str(said)).strip(), tally.calendar.seconds(required(time, "the time"))
     host, program, pid = (text(cell) or "" for cell in origin)
     if found := _enveloped(said):
         stamp, *inner, said = found.groups("")
