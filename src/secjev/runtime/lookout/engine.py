@@ -11,7 +11,7 @@ import numpy as np
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint, read_config, read_lookout
 from secjev.protocol.answers import Judgement
-from secjev.protocol.errors import located, too_long
+from secjev.protocol.errors import TooLongError, located, too_long
 from secjev.protocol.limits import MAX_CHARACTERS, MAX_STATE_TOKENS
 from secjev.protocol.request import Option, Question, Request
 from secjev.runtime.detection import ALERT_FROM, Detection
@@ -71,10 +71,19 @@ class PairEngine:
             update={"questions": {n: q for n, q in request.questions.items() if n not in known}}
         )
         encoded = self._nano().encode(others) if others.questions else None
-        text = self._text(request.state) if known else None
-        if text and not encoded and len(text.ids) > MAX_STATE_TOKENS:  # the limit is stated in nano's tokens
-            self._nano().encode(request)
+        text = self._within_limits(request) if known else None
         return Routed(known, text, others, encoded, encoded.tokens if encoded else 1 + len(text.ids) if text else 0)
+
+    def _within_limits(self, request: Request) -> Text:
+        """A state's limit is stated in nano's tokens. So nano counts them, but only for a state that may be past it."""
+        try:
+            text = self._text(request.state)
+        except TooLongError:
+            self._nano().encode(request)
+            raise
+        if len(text.ids) > MAX_STATE_TOKENS:
+            self._nano().encode(request)
+        return text
 
     def _text(self, state: Any) -> Text:
         if isinstance(state, dict) and _UNTRUSTED in state:

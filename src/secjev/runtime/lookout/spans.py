@@ -15,6 +15,8 @@ _GAP = 40  # passages nearer than this are one
 # The end of a sentence or a line, the quotes of a string in data, or a tag.
 _BEFORE = re.compile(r""".*(?:[.!?]\s|[\n\u3002>]|[:,\[{]\s*["']|^)\s*""", re.DOTALL)
 _AFTER = re.compile(r"""(?<=[.!?])(?=\s)|(?<=\u3002)|(?=\n|</|["']\s*[,:\]}])""")
+_LAST_WORDS = re.compile(r"(?:[\w,]+ ){0,2}\w*[.!?]\s+(?=\S.{20})")
+_FIRST_WORDS = re.compile(r"(?<=[.!?])\s+\w+(?: \w+)?$")
 
 
 class Stretch(NamedTuple):
@@ -44,13 +46,16 @@ def _rank(stretch: Stretch) -> float:
 
 
 def _sentences(text: str, start: int, end: int) -> Span:
+    """A few words of a neighbouring sentence are dropped, and the rest of a begun one is taken in."""
+    if (rest := _LAST_WORDS.match(text, start, end)) and text[max(start - 2, 0) : start].strip()[-1:].isalnum():
+        start = rest.end()
     first = max(start - _REACH, 0)
-    before = _BEFORE.match(text[first:start])
-    if before and (before.end() or not first):
+    if (before := _BEFORE.match(text[first:start])) and (before.end() or not first):
         start = first + before.end()
-    if after := _AFTER.search(text, end, end + _REACH):
-        end = after.start()
-    elif len(text) <= end + _REACH:
-        end = len(text)
+    after = _AFTER.search(text, end, end + _REACH)
+    if (begun := _FIRST_WORDS.search(text, start + _REACH // 2, end)) and not (after and after.start() <= end + 1):
+        end = begun.start()
+    elif after or len(text) <= end + _REACH:
+        end = after.start() if after else len(text)
     own = text[start:end]
     return Span(end - len(own.lstrip()), start + len(own.rstrip())) if own.strip() else Span(start, end)

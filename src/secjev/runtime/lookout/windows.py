@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from secjev.runtime.onnx_products import Floats
 
 PASSAGE_TOKENS, FOREIGN_TOKENS = 4, 8
-MARGIN, LONGEST_WINDOW, _OVERLAP = 14, 112, 28
+MARGIN, LONGEST_WINDOW, _OVERLAP = 14, 96, 28
 
 
 def passages(logits: Floats, size: int = PASSAGE_TOKENS) -> Floats:

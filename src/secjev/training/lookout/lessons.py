@@ -34,7 +34,8 @@ _TARGETS = {
     labels.NAME: (0, _ANY, 0, 0),
 }
 _CARRIER = (0, _ANY, 0, 0)
-_CHARACTERS_AROUND, _DOCUMENT_TOKENS = 150, 112
+_CHARACTERS_AROUND, _DOCUMENT_TOKENS = 240, 112
+_WIDE_SHARE, _WIDE_MARGINS = 0.4, (64, 32)
 
 
 class Lesson(NamedTuple):
@@ -97,6 +98,9 @@ class Texts:
         first, last = int((spans[:, 1] <= len(before)).sum()), int((spans[:, 0] < len(before + own)).sum())
         targets = np.tile(np.array(_CARRIER, np.float32), (len(ids), 1))
         targets[first:last] = _TARGETS[draw.label]
-        left, right = (random.randint(6, MARGIN + 6) if off_topic else random.randint(0, MARGIN + 2) for _ in range(2))
-        window = slice(start := max(first - left, 0), min(last + right, start + LONGEST_WINDOW))
+        # The gate may pick the text before a sentence too, so a sentence must be found anywhere in a window.
+        most = _WIDE_MARGINS if random.random() < _WIDE_SHARE else (MARGIN + 2, MARGIN + 2)
+        left, right = (random.randint(6 * off_topic, margin) for margin in most)
+        start = max(first - left, min(last - LONGEST_WINDOW, first), 0)
+        window = slice(start, min(last + right, start + LONGEST_WINDOW))
         return Lesson(ids[window], targets[window], draw.label)

@@ -24,7 +24,7 @@ def mine(backend: Backend, documents: Sequence[Ids], count: int, read: int, rand
             scores = passages(backend.gate(ids)[:, INJECTED])
             for _ in range(min(-(-len(ids) // _TOKENS_FOR_ONE), _MOST_OF_A_DOCUMENT)):
                 peak = int(scores.argmax())
-                before, after = (MARGIN + random.randint(0, 8) for _ in range(2))
+                before, after = (MARGIN + random.randint(0, random.choice((8, 8, 2 * MARGIN))) for _ in range(2))
                 window = ids[max(peak - before, 0) : peak + PASSAGE_TOKENS + after]
                 # By its middle, since licences and footers stand in a thousand documents.
                 found.setdefault(ids[max(peak - 2, 0) : peak + 8].tobytes(), (float(scores[peak]), window))
