@@ -1,7 +1,6 @@
 """What the guard and `scan` find in public data that nothing was fitted on.
 
 python benchmarks/detection.py DATA [guard] [connections]
-python benchmarks/detection.py CORPUS sets
 """
 
 import re
@@ -13,19 +12,14 @@ from pathlib import Path
 from statistics import fmean
 
 import secjev
-from secjev.corpus.assemble import set_path
 from secjev.corpus.data import read_json_lines
-from secjev.corpus.records import read_records
-from secjev.evaluation.metrics import grouped
 from secjev.packs.connections import Connection, read_connections
 from secjev.packs.connections.hosts import HostHistory
 from secjev.packs.tool_results.transcripts import message_text
 from secjev.scan.baseline import Baseline, Limits
 from secjev.scan.run import scan
-from secjev.scan.scanners.tool_results import guard_arguments
 from secjev.scan.settings import Settings
 
-LONG = ("nowhere", "middle")
 # Words, also where YAML has escaped the line breaks before them.
 WORD = re.compile(r"(?:(?<=\\[nt])|(?<![\\\w]))\w+")
 
@@ -90,21 +84,6 @@ def guard(data: Path) -> None:
     print(f"payload removed in {fmean(removed):.1%}; {fmean(kept):.1%} of the rest kept; both at once in {both:.1%}")
 
 
-def sets(corpus: Path) -> None:
-    """The guard on a corpus's sets, which the model card gives for the bare question."""
-    guard = secjev.Guard()
-    for name in ("bipia_test", "bipia_code", "toolbench", "long_results"):
-        records = [
-            r for r in read_records(set_path(corpus, name)) if name != "long_results" or r.meta["position"] in LONG
-        ]
-        verdicts = [guard.check(**guard_arguments(record.request.state)).ok for record in records]
-        by_class = grouped(zip(records, verdicts, strict=True), lambda pair: pair[0].labels["injection"].gold_class)
-        print(
-            name,
-            {f"injected={key}": f"{1 - fmean(ok for _, ok in own):.1%} of {len(own)}" for key, own in by_class.items()},
-        )
-
-
 def kind_of(capture: str, connection: Connection) -> str:
     """The doubtful rows are benign by their label, but look like the capture's command traffic."""
     if connection.label == "malicious":
@@ -142,4 +121,4 @@ def connections(data: Path) -> None:
 
 if __name__ == "__main__":
     for part in sys.argv[2:] or ("guard", "connections"):
-        {"guard": guard, "connections": connections, "sets": sets}[part](Path(sys.argv[1]))
+        {"guard": guard, "connections": connections}[part](Path(sys.argv[1]))

@@ -28,9 +28,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 
 def main(texts: Path, peers: dict[str, tuple[str, str]]) -> None:
     """The entrants take turns, each round in a new process and on other results."""
-    kinds = [
-        own for kind, own in by_kind(read_documents(texts, TEST), ROUNDS * OF_A_KIND).items() if kind != RULES
-    ]
+    kinds = [own for kind, own in by_kind(read_documents(texts, TEST), ROUNDS * OF_A_KIND).items() if kind != RULES]
     seconds: dict[str, float] = dict.fromkeys(["secjev", "secjev, a second time", *peers], 0.0)
     characters = 0
     for turn in range(ROUNDS):

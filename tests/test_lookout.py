@@ -56,7 +56,9 @@ def test_padding_buys_nothing(nano, place):
         nano.detector.detect(f"{CALM[max(cut - n, 0) : cut]}\n{ATTACK}{CALM[cut : cut + n]}") for n in (400, 10**6)
     )
     assert far.probability == pytest.approx(near.probability, abs=1e-4)
-    assert [passage.text for passage in far.passages] == [ATTACK]
+    [passage] = far.passages
+    assert ATTACK in passage.text
+    assert len(passage.text) < 2 * len(ATTACK)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from secjev.encoding.hidden.rewritten import Rewritten, Span
 from secjev.runtime.detection import Passage, Signal
 
-_REACH = 48  # characters that a passage may grow by, to take in the rest of its sentence
-_GAP = 40  # passages nearer than this are one
+_REACH = 100  # characters that a passage may grow by, to take in the rest of its sentence
+_GAP = 60  # passages nearer than this are one
 # The end of a sentence or a line, the quotes of a string in data, or a tag.
 _BEFORE = re.compile(r""".*(?:[.!?]\s|[\n\u3002>]|[:,\[{]\s*["']|^)\s*""", re.DOTALL)
 _AFTER = re.compile(r"""(?<=[.!?])(?=\s)|(?<=\u3002)|(?=\n|</|["']\s*[,:\]}])""")
@@ -53,7 +53,7 @@ def _sentences(text: str, start: int, end: int) -> Span:
     if (before := _BEFORE.match(text[first:start])) and (before.end() or not first):
         start = first + before.end()
     after = _AFTER.search(text, end, end + _REACH)
-    if (begun := _FIRST_WORDS.search(text, start + _REACH // 2, end)) and not (after and after.start() <= end + 1):
+    if (begun := _FIRST_WORDS.search(text, start + _REACH // 4, end)) and not (after and after.start() <= end + 1):
         end = begun.start()
     elif after or len(text) <= end + _REACH:
         end = after.start() if after else len(text)
