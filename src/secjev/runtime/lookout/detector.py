@@ -104,8 +104,8 @@ class LookoutDetector:
             found = [(start, end) for start, end in runs(peaks | (logits[:, row] > 0)) if peaks[start:end].any()]
             beyond = np.zeros(len(ids), np.bool_)  # where a run ends only because its window does
             for start, end in found:
-                beyond[max(start - MARGIN, 0) : start] = start > 0 and logits[start - 1, row] == UNREAD
-                beyond[end : end + MARGIN] = end < len(ids) and logits[end, row] == UNREAD
+                beyond[max(start - MARGIN, 0) : start] |= start > 0 and logits[start - 1, row] == UNREAD
+                beyond[end : end + MARGIN] |= end < len(ids) and logits[end, row] == UNREAD
             if widening == _WIDENINGS or not beyond.any():
                 break
             logits = np.maximum(logits, self.read(ids, beyond))
