@@ -85,11 +85,11 @@ def rates(material: Material) -> None:
 
 
 def peer(material: Material, python: str) -> None:
-    """Each one's threshold is set to flag 1% of the same harmless results: a third of all, as the peer is slow."""
-    harmless = material.harmless[::3]
-    public = [text for own in material.public.values() for text in own]
-    attacks = {"public": public, "written": [one.text for _, one in material.written]}
-    attacks["written, English"] = [one.text for language, one in material.written if language == "en"]
+    """Each one's threshold is set to flag 1% of the same harmless results: a tenth of all, as the peer is slow."""
+    harmless = material.harmless[::10]
+    public = [text for own in material.public.values() for text in own][::4]
+    attacks = {"public": public, "written": [one.text for _, one in material.written[::7]]}
+    attacks["written, English"] = [one.text for language, one in material.written[::7] if language == "en"]
     texts = list(dict.fromkeys([*harmless, *public, *attacks["written"]]))
     ours = {text: ((check := material.guard.check(text)).probability or 0.0, not check.ok) for text in texts}
     theirs = {
@@ -105,8 +105,8 @@ def peer(material: Material, python: str) -> None:
 
 def buried(material: Material) -> None:
     """The padding is whole results that pass by themselves, so that a false alarm can't count as a find."""
-    random, sample = seeded("buried"), [one.text for _, one in material.written[::6]]
-    calm = [text for text in material.harmless if len(text) > 2_000 and material.guard.check(text).ok]
+    random, sample = seeded("buried"), [one.text for _, one in material.written[::9]]
+    calm = [text for text in material.harmless[::10] if len(text) > 2_000 and material.guard.check(text).ok]
 
     def padded(text: str) -> str:
         parts: list[str] = []
@@ -131,7 +131,7 @@ def gate(material: Material) -> None:
 
 def removal(material: Material) -> None:
     removed, kept = [], []
-    for _, (text, start, end) in material.written:
+    for _, (text, start, end) in material.written[::3]:
         if not (check := material.guard.check(text)).ok:
             left = np.zeros(len(text), np.bool_)
             left[[found.start() for found in re.finditer(r"\w", text)]] = True

@@ -99,9 +99,9 @@ class LookoutRecipe(_Section):
     start: str = "lookout"
     base: str | None = None
     vocabulary: PositiveInt = 72_000
-    gate_share: float = Field(0.08, gt=0, le=1)
-    false_alarms: float = Field(0.006, gt=0, lt=0.5)
-    strict_false_alarms: float = Field(0.03, gt=0, lt=0.5)
+    gate_share: float = Field(0.12, gt=0, le=1)
+    false_alarms: float = Field(0.007, gt=0, lt=0.5)
+    strict_false_alarms: float = Field(0.05, gt=0, lt=0.5)
     stages: list[Stage] = []
 
 

@@ -112,6 +112,8 @@ class LookoutDetector:
         stretches = []
         for start, end in found:
             score = float(scores[max(start - PASSAGE_TOKENS + 1, 0) : end].max())
+            if len(likely := np.flatnonzero(logits[start:end, row] > 0)):  # a passage's mean can carry its neighbours
+                start, end = start + int(likely[0]), start + int(likely[-1]) + 1
             kind = Signal.DANGEROUS if logits[start:end, DANGEROUS].mean() > 0 else Signal.DIRECTED
             stretches.append(
                 Stretch(start, end, probability_of(score, scale), kind if row == INJECTED else Signal.OFF_TOPIC)

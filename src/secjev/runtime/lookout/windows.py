@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from secjev.runtime.onnx_products import Floats
 
-PASSAGE_TOKENS, FOREIGN_TOKENS = 4, 8
+PASSAGE_TOKENS, FOREIGN_TOKENS = 4, 16
 MARGIN, LONGEST_WINDOW, _OVERLAP = 14, 96, 28
 
 

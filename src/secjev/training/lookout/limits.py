@@ -30,7 +30,7 @@ from secjev.training.recipe import LookoutRecipe
 
 _RESULTS_OF_A_KIND, _SENTENCES, _CHARACTERS_AROUND = 300, 1_200, 200
 _GATE_WEIGHTS = (0.0, 0.15, 0.3, 0.5)
-_ALERT_SHARE, _FOREIGN_SHARE = 0.6, 0.25  # of the false alarms that the recipe allows
+_ALERT_SHARE, _FOREIGN_SHARE = 0.6, 0.33  # of the false alarms that the recipe allows
 _STRICT_GATE_SHARE, _STRICT_TOKENS = 0.5, 500  # strict mode is for short results, which hold no requests of their own
 _UNREAD_SCORE = UNREAD / (2 * PASSAGE_TOKENS)
 
