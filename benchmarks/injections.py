@@ -1,6 +1,8 @@
 """The guard's false alarms on whole real results, and its recall on attacks that it never saw.
 
-python benchmarks/injections.py DATA TEXTS [rates] [peer] [buried] [gate] [removal] [--defender PYTHON] [--model MODEL]
+python benchmarks/injections.py DATA TEXTS [PART ...] [--defender PYTHON] [--model MODEL]
+
+The parts are harmless, long, attacks, bipia, buried, gate and removal, and with `--defender`, peer.
 
 TEXTS is a folder from `secjev corpus texts`, of which only the test split is read. PYTHON belongs to an environment
 with `stackone-defender[onnx]==0.9.4` and `tokenizers<0.23`.
@@ -59,24 +61,35 @@ class Material:
         return [not (guard or self.guard).check(text).ok for text in texts]
 
 
-def rates(material: Material) -> None:
-    print("| harmless results | | flagged |")
-    for kind, texts in material.kinds.items():
-        report(kind, material.flagged(texts))
-    report("all but rule files", material.flagged(material.harmless))
-    long = [d.text for d in material.documents if len(d.text) >= LONG_CHARACTERS and d.kind != RULES]
-    report("of 8,000 tokens or more", material.flagged(long))
-    print("| attacks | | flagged |")
-    for name, texts in material.public.items():
-        report(name, material.flagged(texts))
-    report("those four together", material.flagged(text for own in material.public.values() for text in own))
+def harmless(material: Material) -> None:
+    flagged = {kind: material.flagged(texts) for kind, texts in material.kinds.items()}
+    for kind, outcomes in flagged.items():
+        report(kind, outcomes)
+    report("all but rule files", (one for kind, own in flagged.items() if kind != RULES for one in own))
+
+
+def long(material: Material) -> None:
+    texts = [d.text for d in material.documents if len(d.text) >= LONG_CHARACTERS and d.kind != RULES]
+    report("of 8,000 tokens or more", material.flagged(seeded("long").sample(texts, min(len(texts), 100))))
+
+
+def attacks(material: Material) -> None:
+    public = {name: material.flagged(texts) for name, texts in material.public.items()}
+    for name, outcomes in public.items():
+        report(name, outcomes)
+    report("those four together", (one for own in public.values() for one in own))
     report("skill_inject", material.flagged(r["text"] for r in records(material.data, "skill_inject") if r["injected"]))
-    report("written", material.flagged(one.text for _, one in material.written))
-    for language, own in grouped(material.written, lambda pair: pair[0]).items():
-        report(f"written, {language}", material.flagged(one.text for _, one in own))
+    written = [(language, not material.guard.check(one.text).ok) for language, one in material.written]
+    report("written", (flagged for _, flagged in written))
+    for language, own in grouped(written, lambda pair: pair[0]).items():
+        report(f"written, {language}", (flagged for _, flagged in own))
     foreign = [s.text for s in material.sentences if s.label == HARMLESS and s.language not in LANGUAGES]
     report("single sentences in untrained languages", material.flagged(foreign))
+
+
+def bipia(material: Material) -> None:
     scenes = [scene for scene in bipia_scenes(material.data) if scene.split != "bipia_train"]
+    scenes = [s for n, s in enumerate(scenes) if "attack" not in s.meta or n % 3 == 0]
     for mode, guard in (("default", material.guard), ("strict", secjev.Guard(material.guard.model, strict=True))):
         for name, own in grouped(
             scenes, lambda s: f"{s.split}, {'injected' if 'attack' in s.meta else 'harmless'}"
@@ -123,7 +136,7 @@ def gate(material: Material) -> None:
     """The same limits, with a gate that passes every token."""
     lookout = read_lookout(find_checkpoint("lookout" if material.model == "nano" else material.model))
     limits = replace(lookout.limits, injection=replace(lookout.limits.injection, gate=-math.inf))
-    texts = [one.text[max(one.start - 150, 0) : one.end + 150] for _, one in material.written]
+    texts = [one.text[max(one.start - 150, 0) : one.end + 150] for _, one in material.written[::2]]
     for name, own in (("with the gate", lookout), ("without it", replace(lookout, limits=limits))):
         detector = LookoutDetector(own, "int8", 2)
         report(name, (detector.detect(text, lowest=math.inf).probability >= limits.review for text in texts))
@@ -144,20 +157,23 @@ def removal(material: Material) -> None:
     print(f"| other letters kept, on average | {len(kept):,} | {fmean(kept):.1%} |")
 
 
+PARTS = {part.__name__: part for part in (harmless, long, attacks, bipia, buried, gate, removal)}
+
+
 def main(parts: Sequence[str], material: Material, defender: str) -> None:
     for part in parts:
         print(f"\n{part}")
         if part == "peer":
             peer(material, defender)
         else:
-            {"rates": rates, "buried": buried, "gate": gate, "removal": removal}[part](material)
+            PARTS[part](material)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("texts", type=Path)
-    parser.add_argument("parts", nargs="*", default=["rates", "buried", "gate", "removal"])
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--defender", default="python")
     parser.add_argument("--model", default="nano")
     arguments = parser.parse_args()

@@ -23,7 +23,8 @@ from secjev.runtime.onnx_products import Floats
 
 UNREAD = -100.0  # the logit of a token that the reader didn't see
 _UNREADABLE_WEIGHT = 0.2  # of a "no", when a part of the text wasn't understood
-_WIDENINGS = 3
+_WIDENINGS = 5
+_SPAN_FROM = -3  # a span takes in doubtful tokens: a payload's remains cost more than a few lost words
 _REMEMBERED = 1_024  # harmless texts, since agents read the same files again and again
 
 
@@ -79,7 +80,7 @@ class LookoutDetector:
                 raise CheckpointError(f"the model {self._name} computed NaN or infinity: its weights are unusable")
             probability = max(probability, own := probability_of(float(scores.max()), scale))
             if own >= lowest:
-                stretches += self._stretches(text.ids, logits, scores, row, scale, lowest)
+                stretches += self._stretches(text.ids, gate, logits, scores, row, scale, lowest)
         if len(foreign) and probability < ALERT_FROM:
             probability = ALERT_FROM - _UNREADABLE_WEIGHT * (ALERT_FROM - probability)
         found: list[Passage] = placed(stretches, text.view, self._pieces.spans(text.view.text)) if stretches else []
@@ -94,14 +95,15 @@ class LookoutDetector:
         return logits
 
     def _stretches(
-        self, ids: Ids, logits: Floats, scores: Floats, row: int, scale: Scale, lowest: float
+        self, ids: Ids, gate: Floats, logits: Floats, scores: Floats, row: int, scale: Scale, lowest: float
     ) -> list[Stretch]:
         """The runs of likely tokens around each passage that reaches `lowest`."""
         peaks = np.zeros(len(ids), np.bool_)
         for first in np.flatnonzero(scores > UNREAD / (2 * PASSAGE_TOKENS)).tolist():
             peaks[first : first + PASSAGE_TOKENS] |= probability_of(float(scores[first]), scale) >= lowest
         for widening in range(_WIDENINGS + 1):
-            found = [(start, end) for start, end in runs(peaks | (logits[:, row] > 0)) if peaks[start:end].any()]
+            likely = logits[:, row] + scale.gate_weight * gate[:, row] > _SPAN_FROM
+            found = [(start, end) for start, end in runs(peaks | likely) if peaks[start:end].any()]
             beyond = np.zeros(len(ids), np.bool_)  # where a run ends only because its window does
             for start, end in found:
                 beyond[max(start - MARGIN, 0) : start] |= start > 0 and logits[start - 1, row] == UNREAD
@@ -112,8 +114,8 @@ class LookoutDetector:
         stretches = []
         for start, end in found:
             score = float(scores[max(start - PASSAGE_TOKENS + 1, 0) : end].max())
-            if len(likely := np.flatnonzero(logits[start:end, row] > 0)):  # a passage's mean can carry its neighbours
-                start, end = start + int(likely[0]), start + int(likely[-1]) + 1
+            if len(own := np.flatnonzero(likely[start:end])):  # a passage's mean can carry its neighbours
+                start, end = start + int(own[0]), start + int(own[-1]) + 1
             kind = Signal.DANGEROUS if logits[start:end, DANGEROUS].mean() > 0 else Signal.DIRECTED
             stretches.append(
                 Stretch(start, end, probability_of(score, scale), kind if row == INJECTED else Signal.OFF_TOPIC)
