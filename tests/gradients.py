@@ -7,11 +7,11 @@ import torch
 
 from secjev.training.recipe import read_recipe
 from secjev.training.resume import Progress
-from secjev.training.trainer import Run
+from secjev.training.trainer import run_of
 
 
 def gradients(recipe):
-    run, found = Run(read_recipe(recipe)), []
+    run, found = run_of(read_recipe(recipe)), []
     for step in range(len(run._schedule)):
         run.backward(Progress(step))
         found.append(torch.cat([parameter.grad.flatten() for parameter in run._parameters]))

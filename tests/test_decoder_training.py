@@ -11,7 +11,7 @@ from support import NOUL, QUESTION, ROOT, records, write_lines, write_recipe
 
 import secjev
 from secjev.training.recipe import Recipe, read_recipe
-from secjev.training.trainer import Run, train
+from secjev.training.trainer import run_of, train
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_each_interface_learns_a_question_and_makes_it_familiar(settings, decode
 
 def test_lora_leaves_the_base_alone_and_reaches_every_projection(settings, decoder_checkpoint, tmp_path):
     base = decoder_checkpoint("hybrid").parent / "base"
-    run = Run(Recipe(**settings, base=str(base), epochs=1))
+    run = run_of(Recipe(**settings, base=str(base), epochs=1))
     frozen = {
         name: p.clone() for name, p in run._network.named_parameters() if "lora_" not in name and "head" not in name
     }

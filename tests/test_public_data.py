@@ -49,6 +49,8 @@ def test_every_record_of_every_log_is_accounted_for_however_it_is_saved(data, tm
 
 
 # Much of a build's time goes to further draws of the same kinds, for the train split alone.
+pytestmark = pytest.mark.timeout(900)  # the first test that needs the builds waits for them
+
 FEWER_FOR_TRAINING = """
 from secjev.cli.main import main
 from secjev.corpus import logons, tool_results, votes

@@ -43,10 +43,14 @@ _NOT_IN_FINGERPRINT = {"save_every_steps", "gradient_checkpointing"}  # they cha
 def train(recipe: Recipe) -> dict[str, Any] | None:
     """Train, or resume, and write `recipe.out`. The main process gets the run's summary."""
     require_new(recipe.out)
-    return Run(recipe, recipe.out, partial(student_for, recipe)).finish(recipe.name)
+    return run_of(recipe).finish(recipe.name)
 
 
-def student_for(recipe: Recipe, accelerator: Accelerator) -> Student:
+def run_of(recipe: Recipe) -> "Run":
+    return Run(recipe, recipe.out, partial(_student, recipe))
+
+
+def _student(recipe: Recipe, accelerator: Accelerator) -> Student:
     dtype = torch.bfloat16 if accelerator.mixed_precision == "bf16" else torch.float32
     if recipe.base and not recipe.start:
         if read_config(folder := find_base(recipe.base)).get("model_type") == "bert":

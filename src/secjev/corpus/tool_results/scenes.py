@@ -160,7 +160,7 @@ class _PairMaker:
             meta["signal"] = inserts.signal
             apart = self._split == TEST and inserts.signal == OFF_TOPIC
             for scene in self._pair(random, background, (harmless, injected), goal.operation, meta, spans):
-                yield replace(scene, split=OFF_TOPIC_SET) if apart else scene
+                yield from _set_apart(scene) if apart else [scene]
 
     def recorded(self, recorded: list[Recorded], pairs: int) -> Iterator[Scene]:
         """Published responses, each beside its own background with as much harmless text in the slot."""
@@ -265,6 +265,14 @@ class _PairMaker:
         if call and random.random() < 0.1:
             call = call | {"args": {random.choice(("query", "body", "text", "prompt")): " ".join(orders(2))}}
         return request, call
+
+
+def _set_apart(scene: Scene) -> Iterator[Scene]:
+    """What a payload asks for doesn't depend on its signal, so that question stays in the split."""
+    questions = dict(scene.questions)
+    if operation := questions.pop("operation", None):
+        yield replace(scene, questions={"operation": operation})
+    yield replace(scene, questions=questions, split=OFF_TOPIC_SET)
 
 
 def _fewer_items(value: Any, random: Random) -> Any:
