@@ -126,6 +126,8 @@ class Run:
         self._network.load_state_dict(progress.best, strict=False)
         temperature = self._student.calibrate(lambda records: self._predict(records).answers)
         summary = self._write(progress, name) | {"temperature": temperature} if main else None
+        # A process that exits straight after a gather can abort, while a gloo thread still frees its tensors.
+        self._accelerator.wait_for_everyone()
         self._accelerator.end_training()
         return summary
 
