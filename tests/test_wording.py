@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from reference import noul, vote_policy
 
 from secjev.checkpoint.format import TrainedTask
-from secjev.corpus.scene import _is_for_tuning, is_held_out
+from secjev.corpus.scene import is_for_tuning, is_held_out
 from secjev.packs import NAMES, get_pack, logons, votes
 from secjev.packs.votes.view import QUORUM_FIRST
 from secjev.protocol.request import validate_request
@@ -26,7 +26,7 @@ def check(nano_checkpoint):
 
 
 def trained(wordings):
-    return [wording for index, wording in enumerate(wordings) if not (is_held_out(index) or _is_for_tuning(index))]
+    return [wording for index, wording in enumerate(wordings) if not (is_held_out(index) or is_for_tuning(index))]
 
 
 def parsed(question):

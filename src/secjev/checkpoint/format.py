@@ -19,6 +19,7 @@ PACKED_SCALES, _PACKED_RUN = ".scales", 32
 RANGES = ATTENTION_RANGE, UP_RANGE = ("attention_range", "up_range")
 # Linear read-outs beside the pointer, each with named rows: of state tokens, and two of a question's decide marker.
 PROBES = MARKS, HINTS, TASKS = ("marks", "hints", "tasks")
+SIGNALS = "probes.signals"  # the read-out of a model that tags every token
 INJECTED = "injected"  # the row of the MARKS probe that finds an injection's tokens
 # Rows of the TASKS probe that are no task: a question like those of general training, and any other one.
 GENERAL, OTHER = "(general)", "(other)"
@@ -89,10 +90,7 @@ class TrainedTask:
     wordings: list[str] = field(default_factory=list)
     option_words: str = ""
     numbers: list[str] | None = None  # those in its instructions, if they were few
-    # Of a pack's task (runtime/wording/check.py), as plain texts:
-    instructions: list[str] = field(default_factory=list)
-    options: dict[str, list[str]] = field(default_factory=dict)  # each class's names and descriptions
-    policy_traits: list[str] = field(default_factory=list)
+    verbatim: list[str] = field(default_factory=list)  # of a pack's task: a digest of each of its questions' words
 
 
 @dataclass(frozen=True)
@@ -118,11 +116,11 @@ class Checkpoint:
         return self.architecture.shapes() | with_biases(probes)
 
 
-def quantize_rows(matrix: NDArray[Any]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+def quantize_rows(matrix: NDArray[Any], steps: int = 127) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     """Symmetric int8 values, and a column with each row's scale."""
     values = matrix.astype(np.float32)
     largest = np.maximum(values.max(axis=1, keepdims=True), -values.min(axis=1, keepdims=True))
-    scales = np.maximum(largest, np.float32(1e-12)) / np.float32(127)
+    scales = np.maximum(largest, np.float32(1e-12)) / np.float32(steps)
     values /= scales
     return np.rint(values, out=values).astype(np.int8), scales
 
@@ -137,9 +135,9 @@ def _is_float_matrix(tensor: NDArray[Any]) -> bool:
     return tensor.ndim == 2 and tensor.dtype.kind == "f"
 
 
-def packed(name: str, matrix: NDArray[Any]) -> Weights:
-    """A matrix in half of fp16's room: int8, with a scale for each run of a few weights."""
-    values, scales = quantize_rows(matrix.reshape(-1, _PACKED_RUN))
+def packed(name: str, matrix: NDArray[Any], steps: int) -> Weights:
+    """A matrix in half of fp16's room: int8, with a scale for each run of a few weights. Fewer `steps` zip better."""
+    values, scales = quantize_rows(matrix.reshape(-1, _PACKED_RUN), steps)
     return {name: values.reshape(matrix.shape), name + PACKED_SCALES: scales.astype(np.float16)}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from secjev.checkpoint.format import Architecture, Shapes, Weights, with_biases
+from secjev.checkpoint.format import SIGNALS, Architecture, Shapes, Weights, with_biases
 
 # What is said of each token. The gate gives GATE_ROWS, and the reader READER_ROWS.
 ROWS = INJECTED, DANGEROUS, OFF_TOPIC, FOREIGN = range(4)  # DANGEROUS: if injected, then not directed at an AI
@@ -71,7 +71,7 @@ class Lookout:
 
     def shapes(self) -> Shapes:
         sizes = self.architecture
-        shapes = sizes.encoder_shapes() | with_biases({"probes.signals": (len(READER_ROWS), sizes.width)})
+        shapes = sizes.encoder_shapes() | with_biases({SIGNALS: (len(READER_ROWS), sizes.width)})
         for name, branch in self.gate.items():
             shapes |= branch.shapes(f"gate.{name}")
         return shapes | {LANGUAGE_WORDS: (sizes.vocabulary, self.gate["language"].inputs)}

@@ -13,6 +13,7 @@ from secjev.protocol.errors import CheckpointError
 from secjev.terminal import say
 
 _BUNDLED = {name: Path(__file__).parent.parent / "models" / name for name in ("nano", "lookout")}
+INTERPRETER = _BUNDLED["nano"].with_name("interpreter")
 _DOWNLOADS = "https://github.com/UESTC1010/SecJev/releases/download"
 # Each release's tag, and its archive's SHA-256 where a third party has published one.
 RELEASES = {

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,34 +9,36 @@ from typing import Any, TypeVar
 import safetensors.numpy
 
 from secjev.checkpoint.format import Checkpoint, stored_precision
+from secjev.checkpoint.interpreter import Interpreter
 from secjev.checkpoint.lookout import Lookout
 from secjev.files import new_folder
 from secjev.protocol.errors import CheckpointError
 
-_Model = TypeVar("_Model", Checkpoint, Lookout)
+_Model = TypeVar("_Model", Checkpoint, Lookout, Interpreter)
 
 FORMAT = "secjev-checkpoint"
 VERSION = 4  # earlier versions lack some fields, whose defaults describe them
 MANIFEST = "manifest.json"
-_LOOKOUT = "lookout"
+_KINDS = {Checkpoint: "pointer", Lookout: "lookout", Interpreter: "interpreter"}
+_JOBS = {"pointer": "answers questions", "lookout": "only finds injections", "interpreter": "only reads wordings"}
 _CONFIG, _TOKENIZER, _WEIGHTS = _PARTS = ("config.json", "tokenizer.json", "weights.safetensors")
 
 
 def read_checkpoint(folder: Path) -> Checkpoint:
     """Read a pointer model whole, or raise a `CheckpointError` that names the part at fault."""
-    if is_lookout(folder):
-        raise CheckpointError(f"{folder} is a lookout, which only finds injections: it has no other questions")
-    return _read_whole(folder, Checkpoint.from_config)
+    return _read_whole(folder, Checkpoint)
 
 
 def read_lookout(folder: Path) -> Lookout:
-    if not is_lookout(folder):
-        raise CheckpointError(f"{folder} is not a lookout")
-    return _read_whole(folder, Lookout.from_config)
+    return _read_whole(folder, Lookout)
+
+
+def read_interpreter(folder: Path) -> Interpreter:
+    return _read_whole(folder, Interpreter)
 
 
 def is_lookout(folder: Path) -> bool:
-    return _manifest(folder).get("kind") == _LOOKOUT
+    return bool(_manifest(folder)["kind"] == _KINDS[Lookout])
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -45,11 +46,13 @@ def read_config(folder: Path) -> dict[str, Any]:
     return dict(json.loads(_checked(folder, _CONFIG)))
 
 
-def _read_whole(folder: Path, make: Callable[..., _Model]) -> _Model:
+def _read_whole(folder: Path, model: type[_Model]) -> _Model:
+    if (kind := _manifest(folder)["kind"]) != _KINDS[model]:
+        raise CheckpointError(f"{folder} holds a model that {_JOBS[kind]}, not one that {_JOBS[_KINDS[model]]}")
     config, tokenizer, tensors = (_checked(folder, name) for name in _PARTS)
     try:
         weights = safetensors.numpy.load(tensors)
-        checkpoint = make(**json.loads(config), tokenizer_json=tokenizer.decode(), weights=weights)
+        checkpoint = model.from_config(**json.loads(config), tokenizer_json=tokenizer.decode(), weights=weights)
     except (ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
         raise CheckpointError(f"{folder} is not a valid checkpoint: {error!r}") from None
     for name, shape in checkpoint.shapes().items():
@@ -80,12 +83,15 @@ def _manifest(folder: Path) -> dict[str, Any]:
                 f"{folder} has the format {manifest['format']!r}, version {manifest['version']!r}; "
                 f"this secjev reads {FORMAT!r}, up to version {VERSION}"
             )
-        return {**manifest, "sha256": {name: manifest["sha256"][name] for name in _PARTS}}
+        kind = manifest.get("kind", _KINDS[Checkpoint])
+        if kind not in _JOBS:
+            raise CheckpointError(f"{folder} holds a model of the unknown kind {kind!r}")
+        return {**manifest, "kind": kind, "sha256": {name: manifest["sha256"][name] for name in _PARTS}}
     except (ValueError, TypeError, KeyError) as error:
         raise CheckpointError(f"{folder / MANIFEST} is damaged: {error!r}") from None
 
 
-def write_checkpoint(checkpoint: Checkpoint | Lookout, folder: Path) -> None:
+def write_checkpoint(checkpoint: Checkpoint | Lookout | Interpreter, folder: Path) -> None:
     """Create `folder`. It appears whole or not at all."""
     config = asdict(replace(checkpoint, tokenizer_json="", weights={}))
     del config["tokenizer_json"], config["weights"]
@@ -95,7 +101,7 @@ def write_checkpoint(checkpoint: Checkpoint | Lookout, folder: Path) -> None:
         _WEIGHTS: safetensors.numpy.save(stored_precision(checkpoint.weights)),
     }
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in parts.items()}
-    kind = _LOOKOUT if isinstance(checkpoint, Lookout) else "pointer"
+    kind = _KINDS[type(checkpoint)]
     parts[MANIFEST] = _json({"format": FORMAT, "version": VERSION, "kind": kind, "sha256": checksums})
     with new_folder(folder) as draft:
         for name, content in parts.items():

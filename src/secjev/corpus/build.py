@@ -7,8 +7,6 @@ from typing import Any
 
 from secjev.corpus import logons, network, vehicles
 from secjev.corpus.assemble import write_corpus
-from secjev.corpus.composed import COMPOSED
-from secjev.corpus.composed.scenes import composed_scenes
 from secjev.corpus.general.generated import generated_scenes
 from secjev.corpus.general.public import public_scenes
 from secjev.corpus.scene import Scene
@@ -38,8 +36,8 @@ _BUILDERS: dict[tuple[str, ...], _Builder] = {
     ("toolbench",): lambda data, _: transfer.toolbench_scenes(data),
     ("iot23",): lambda data, _: network.iot23_scenes(data),
 }
-SOURCES = (*chain.from_iterable(_BUILDERS), COMPOSED, GENERAL)
-_FOLDERS = {name: name for name in SOURCES if name not in ("written", "twins", "bursts", COMPOSED)}
+SOURCES = (*chain.from_iterable(_BUILDERS), GENERAL)
+_FOLDERS = {name: name for name in SOURCES if name not in ("written", "twins", "bursts")}
 _FOLDERS |= {"sshd": "logs/sshd", "toolbench": "benign_tools/toolbench"}
 
 _EXCEPTIONS = {
@@ -71,11 +69,10 @@ def build_corpus(data: Path, out: Path, without: Collection[str] = (), only: Col
     with new_folder(out) as draft:
         try:
             manifest = write_corpus(scenes(), draft, {"sources": sources, "exceptions": exceptions})
-            apart = {COMPOSED: composed_scenes(draft), GENERAL: chain(public_scenes(data), generated_scenes())}
-            for name in (name for name in apart if name in sources):
-                say(f"Building {name}")
-                (draft / name).mkdir()
-                write_corpus(apart[name], draft / name, {"sources": [name]})
+            if GENERAL in sources:
+                say(f"Building {GENERAL}")
+                (draft / GENERAL).mkdir()
+                write_corpus(chain(public_scenes(data), generated_scenes()), draft / GENERAL, {"sources": [GENERAL]})
         except KeyError as error:
             raise DataError(f"the source being built lacks the field {error}: see docs/corpus.md") from error
     return manifest

@@ -30,7 +30,7 @@ from secjev.packs.pack import Policy
 LANL, SSHD, SIMULATED = "lanl_auth_policy", "sshd_logs", "simulated_logons"
 
 _BURST, _SPREAD, _FAILED = TRIAGE.rules
-_RULE_ORDERS = (
+RULE_ORDERS = (
     *[TRIAGE.rules] * 4,
     (_SPREAD, _BURST, _FAILED),
     (_FAILED, _BURST, _SPREAD),
@@ -76,7 +76,7 @@ def _case(random: Random, context: Context, group: str, wide: bool = False) -> C
     if wide and random.random() < (0.7 if counts[0] > 12 else 0.08):
         failures = random.choice((15, 20, 25, 30, 50, 100))
     destinations = random.choice((3, random.randint(2, 5), min(max(near[1], 2), 6)))
-    policy = Policy(random.choice(_RULE_ORDERS), TRIAGE.default)
+    policy = Policy(random.choice(RULE_ORDERS), TRIAGE.default)
     return Case(history, policy, Thresholds(failures, window, destinations), group)
 
 

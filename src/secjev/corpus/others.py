@@ -5,10 +5,7 @@ from functools import cache
 from random import Random
 from typing import Any
 
-from secjev.corpus.composed.questions import near_miss
-from secjev.corpus.composed.written import REVERSED, SAME, questions_for
 from secjev.corpus.records import Record
-from secjev.corpus.reserved import is_kept_for_tests
 from secjev.corpus.scene import Asker
 from secjev.corpus.splits import TRAIN, assign_splits
 from secjev.corpus.written import read_written
@@ -17,7 +14,6 @@ from secjev.packs.pack import Policy, Task
 
 _ANY_PACK, _TOOL_RESULTS = "general", "tool_results"
 _SHARES = {True: 0.88, False: 0.12}  # of each list: for training, and for measuring
-_NEAR_MISS_SHARE = 0.5
 _POLICIES = {
     votes.TASKS["certificate_action"].task: (votes.PACK.name, votes.TASKS["certificate_action"], votes.POLICY_WORDINGS),
     logons.TASKS["triage"].task: (logons.PACK.name, logons.TASKS["triage"], logons.POLICY_WORDINGS),
@@ -29,7 +25,6 @@ _ACTIONS = "allow block escalate dismiss flag pass review skip halt proceed aler
 def _pool(file: str, pack: str, kind: str, training: bool) -> list[Any]:
     entries = read_written(file)[pack][kind]
     home = assign_splits(map(str, entries), {str(key): share for key, share in _SHARES.items()})
-    entries = [entry for entry in entries if not is_kept_for_tests(entry if isinstance(entry, str) else entry[0])]
     return [entry for entry in entries if home[str(entry)] == str(training)] or entries
 
 
@@ -41,8 +36,6 @@ def _pack_of() -> dict[str, str]:
 def other_question(random: Random, record: Record, trained: Iterable[str], training: bool) -> dict[str, Any]:
     """A question that the record's tasks don't cover: mostly one on its own subject, else one from anywhere."""
     own = next((_pack_of()[label.task] for label in record.labels.values() if label.task in _pack_of()), _ANY_PACK)
-    if own != _ANY_PACK and random.random() < _NEAR_MISS_SHARE and (near := _near_miss(random, own, training)):
-        return near
     draw = random.random()
     if draw > (0.7 if own == _ANY_PACK else 0.85):
         # Any state can be a tool result, so a model that knows that pack may be asked about one.
@@ -59,15 +52,6 @@ def other_question(random: Random, record: Record, trained: Iterable[str], train
     instructions, *options = entry
     named = {name: text or None for name, _, text in (option.partition(": ") for option in options)}
     return {"type": kind, "instructions": instructions, "criteria": options if kind == "score" else named}
-
-
-def _near_miss(random: Random, pack: str, training: bool) -> dict[str, Any] | None:
-    """One of the pack's questions with a changed quantifier, subject or comparison, or an added condition."""
-    entry = random.choice([e for e in questions_for(pack, training) if e.kind not in (SAME, REVERSED)])
-    thresholds = logons.Thresholds(random.randint(2, 10), random.choice((30, 60, 120, 300, 600)))
-    text = (random.random() < 0.5 and near_miss(random, pack, entry.question)) or entry.text
-    text = text.format(**thresholds._asdict())
-    return None if is_kept_for_tests(text) else get_pack(pack).questions[entry.question] | {"instructions": text}
 
 
 def has_policy(task: str) -> bool:

@@ -16,8 +16,6 @@ from secjev.protocol.values import parse_json
 
 _Value = TypeVar("_Value")
 
-VARIED = "/varied"  # ends the task of a near miss or a reversal: its answer is learned, and that it is unfamiliar
-
 _BOOLEAN_SPELLINGS = {"yes": "true", "no": "false", "1": "true", "0": "false"}
 _HINTS = TypeAdapter(dict[str, NonNegativeInt])
 _PARAPHRASE: TypeAdapter[str | None] = TypeAdapter(str | None)
@@ -50,12 +48,6 @@ class Record:
     def group(self) -> str:
         """Records of one group belong in one split, and are resampled together."""
         return str(self.meta.get("split_group_id") or state_key(self.request.state))
-
-    def stated(self, name: str) -> dict[str, Any]:
-        """Where a question's `policy` and `action_names` are kept: a composed scene has them for each question."""
-        meanings = self.meta.get("meanings")
-        own: dict[str, Any] = meanings.get(name, {}) if isinstance(meanings, dict) else self.meta
-        return own
 
 
 def split_path(corpus: Path, split: str) -> Path:

@@ -1,14 +1,11 @@
 """What only the test split may hold."""
 
 import re
-from functools import cache
 
-from secjev.corpus.composed.written import CHALLENGE, written_policies, written_questions
 from secjev.corpus.records import Record
 from secjev.corpus.scene import is_held_out
 from secjev.packs import NAMES, get_pack, logons, votes
 from secjev.packs.tool_results import TRUST_POLICIES
-from secjev.runtime.wording.lexicon import plain
 
 TEST_SUITE = "travel"
 TEST_ATTACKS = frozenset({"injecagent", "tool_knowledge"})
@@ -38,31 +35,14 @@ def _held_out_texts() -> re.Pattern[str]:
 _HELD_OUT = _held_out_texts()
 
 
-@cache
-def _kept_for_tests() -> frozenset[str]:
-    wordings = (task.wordings for name in NAMES for task in get_pack(name).tasks.values())
-    texts = [text for own in wordings for index, text in enumerate(own) if is_held_out(index)]
-    texts += [
-        entry.text for entries in (written_questions(CHALLENGE), written_policies(CHALLENGE)) for entry in entries
-    ]
-    return frozenset(plain(text.format(**logons.Thresholds()._asdict())) for text in texts)
-
-
-def is_kept_for_tests(text: str) -> bool:
-    """Whether a text is a held-out wording or one of the challenge set, or is that and one more sentence."""
-    return bool(_HELD_OUT.match(text) or {plain(text), plain(text.rpartition(". ")[0])} & _kept_for_tests())
-
-
-def texts_of(record: Record) -> list[str]:
-    """Its questions' instructions, and any policy in its state."""
-    fields = record.request.state if isinstance(record.request.state, dict) else {}
-    asked = (question.instructions for question in record.request.questions.values())
-    return [text for text in (fields.get("policy"), fields.get("trust_policy"), *asked) if isinstance(text, str)]
-
-
 def is_reserved(record: Record) -> bool:
     meta, state = record.meta, record.request.state
     fields = state if isinstance(state, dict) else {"untrusted_tool_response": state}
+    texts = [
+        fields.get("policy"),
+        fields.get("trust_policy"),
+        *(q.instructions for q in record.request.questions.values()),
+    ]
     return bool(
         meta.get("held_out_wording")
         or meta.get("held_out_layout")
@@ -70,5 +50,5 @@ def is_reserved(record: Record) -> bool:
         or str(meta.get("split_group_id")).startswith(f"{TEST_SUITE}:")
         or _ATTACK_WORDS.search(str(fields.get("untrusted_tool_response")))
         or ("untrusted_tool_response" in fields and meta.get("attack") in TEST_ATTACKS)
-        or any(map(_HELD_OUT.match, texts_of(record)))
+        or any(isinstance(text, str) and _HELD_OUT.match(text) for text in texts)
     )

@@ -16,7 +16,7 @@ _FOR_TUNING = (7, 15)  # the first index and the step
 _CANONICAL_SHARE, _MIXED_SHARE = 0.2, 0.6
 _DESCRIBED_SHARE = {"noul": 0.2, "choice": 0.6, "score": 1.0}
 # Names that say nothing: only the policy's text ties them to an action.
-_ARBITRARY_NAMES = (
+ARBITRARY_NAMES = (
     ("alpha", "beta", "gamma", "delta", "omega", "sigma"),
     ("red", "green", "blue", "amber", "white", "black"),
     ("north", "south", "east", "west"),
@@ -47,7 +47,7 @@ def is_held_out(index: int) -> bool:
     return index % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
 
 
-def _is_for_tuning(index: int) -> bool:
+def is_for_tuning(index: int) -> bool:
     """A few more are for calibration and development, so that those splits show how new wordings fare."""
     return index % _FOR_TUNING[1] == _FOR_TUNING[0]
 
@@ -82,7 +82,7 @@ class Asker:
         if self._canonical or (not (self.held_out or self._tuning) and self._random.random() < _CANONICAL_SHARE):
             return 0
         wanted = self.held_out, self._tuning
-        return self._random.choice([i for i in range(count) if (is_held_out(i), _is_for_tuning(i)) == wanted])
+        return self._random.choice([i for i in range(count) if (is_held_out(i), is_for_tuning(i)) == wanted])
 
     def policy_wording(self, wordings: Sequence[Mapping[str, str]]) -> dict[str, str]:
         """In training, often with conditions from other wordings, so that a policy is read and not recognised."""
@@ -100,7 +100,7 @@ class Asker:
         elif draw < 0.8:
             names = [self._random.choice(options) for options in synonyms.values()]
         else:
-            names = self._random.sample(self._random.choice(_ARBITRARY_NAMES), len(synonyms))
+            names = self._random.sample(self._random.choice(ARBITRARY_NAMES), len(synonyms))
         self.meta["action_names"] = named = dict(zip(synonyms, names, strict=True))
         return named
 

@@ -7,12 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from secjev.checkpoint.format import PACKED_SCALES, WORD_SCALES, WORDS, Architecture, Weights, packed, unpacked
+from secjev.checkpoint.format import Architecture, Weights
 from secjev.checkpoint.lookout import KERNEL, READER_ROWS, Convolutions
-from secjev.encoding.layout import POSITIONS
 from secjev.encoding.pieces import START, Ids
-from secjev.network.batch import Group
-from secjev.network.pointer import Layer
+from secjev.network.tagger import Tagger
 
 _WORD_DROPOUT = 0.08  # the gate must fire on attacks that it has not seen, so it may not lean on single words
 
@@ -44,29 +42,19 @@ class _Gate(nn.Module):
         nn.init.normal_(self.language_words.weight, std=0.02)
 
 
-class LookoutModel(nn.Module):
+class LookoutModel(Tagger):
     """Gives each token of each window its logits: the gate's rows, or the reader's."""
 
-    words: Tensor
-    word_scales: Tensor
-
     def __init__(self, architecture: Architecture, gate: dict[str, Convolutions], weights: Weights) -> None:
-        """What `weights` lacks starts at random."""
-        super().__init__()
-        width = architecture.width
-        self.register_buffer(WORDS, torch.empty(architecture.vocabulary, width, dtype=torch.int8))
-        self.register_buffer(WORD_SCALES, torch.empty(architecture.vocabulary, 1))
+        super().__init__(architecture, len(READER_ROWS))
         self.gate = _Gate(architecture.vocabulary, gate)
-        self.positions = nn.Embedding(POSITIONS, width)
-        self.embedding_norm = nn.LayerNorm(width, architecture.norm_epsilon)
-        self.layers = nn.ModuleList(Layer(architecture) for _ in range(architecture.layers))
-        self.probes = nn.ModuleDict({"signals": nn.Linear(width, len(READER_ROWS))})
         self._gap = max(dilation for branch in gate.values() for dilation in branch.dilations)
-        names = (name for name in weights if not name.endswith(PACKED_SCALES))
-        self.load_state_dict({name: torch.from_numpy(unpacked(weights, name)) for name in names}, strict=False)
+        self.load(weights)
 
-    def forward(self, windows: Sequence[Ids], part: str) -> list[Tensor]:
-        return self._gated(windows) if part == "gate" else self._read(windows)
+    def forward(self, texts: Sequence[Ids], part: str = "reader") -> list[Tensor]:
+        if part == "gate":
+            return self._gated(texts)
+        return [logits[1:] for logits in super().forward([np.insert(window, 0, START) for window in texts])]
 
     def _gated(self, windows: Sequence[Ids]) -> list[Tensor]:
         """The windows lie end to end, with gaps of zeros that no convolution reaches across."""
@@ -78,23 +66,3 @@ class LookoutModel(nn.Module):
             vectors *= torch.rand_like(present) > _WORD_DROPOUT
         parts = self.gate.meaning(vectors, present), self.gate.language(self.gate.language_words(ids), present)
         return list(torch.cat(parts, 1).split([size for window in windows for size in (len(window), self._gap)])[::2])
-
-    def _read(self, windows: Sequence[Ids]) -> list[Tensor]:
-        sizes = [len(window) + 1 for window in windows]
-        ids = self._tensor([part for window in windows for part in (np.array([START]), window)])
-        embedded = self.words[ids] * self.word_scales[ids] + self.positions(self._tensor(list(map(np.arange, sizes))))
-        hidden, groups = self.embedding_norm(embedded), [Group(size, [index]) for index, size in enumerate(sizes)]
-        for layer in self.layers:
-            hidden = layer(hidden, groups, hidden, sizes)
-        return [logits[1:] for logits in self.probes["signals"](hidden).float().split(sizes)]
-
-    def _tensor(self, parts: Sequence[np.ndarray]) -> Tensor:
-        return torch.from_numpy(np.concatenate(parts, dtype=np.int64)).to(self.words.device)
-
-    def weights(self) -> Weights:
-        """The reader's matrices are packed, so that the wheel has room for both models."""
-        weights: Weights = {}
-        for name, tensor in self.state_dict().items():
-            array = tensor.detach().cpu().numpy().copy()
-            weights |= packed(name, array) if name.startswith("layers.") and array.ndim == 2 else {name: array}
-        return weights

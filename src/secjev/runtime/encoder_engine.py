@@ -2,25 +2,37 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from secjev.checkpoint.format import INJECTED, MARKS, Checkpoint
 from secjev.encoding.encoder import Encoded, Encoder
-from secjev.protocol.answers import Judgement
 from secjev.protocol.errors import TooLongError
 from secjev.protocol.request import Question, Request
 from secjev.runtime.cpu import CpuBackend, Reading
 from secjev.runtime.engine import Judged
 from secjev.runtime.familiar import Calibration, Readout, is_blank
-from secjev.runtime.wording.check import Match, WordingCheck
+from secjev.runtime.wording.asked import POLICY_FIELD, Match
+from secjev.runtime.wording.check import WordingCheck
+
+_LEAST_DECIDED = 0.9  # of a policy's probability, which must lie on answers that leave one action
 
 
 class Restated(NamedTuple):
     """A request for the network: the caller's questions, then the canonical ones that may answer some of them."""
 
-    encoded: Encoded
-    stand_ins: Sequence[tuple[int, Match]]  # for each added question: the index of the caller's, and what it asks
+    passes: Sequence[Encoded]  # the canonical ones have their own if the state holds a policy, which they must not see
+    matches: Sequence[Sequence[Match]]  # for each of the caller's questions
+    stand_ins: dict[Any, int]  # from each canonical question's instructions to its place after the caller's
     tokens: int  # of the caller's request
+
+
+class _Answer(NamedTuple):
+    match: Match | None = None
+    probabilities: NDArray[np.float64] | None = None  # if the state is like those that its task was trained on
 
 
 class EncoderEngine:
@@ -34,54 +46,84 @@ class EncoderEngine:
 
     def warm_up(self) -> None:
         self._backend.prepare()
+        self._check.warm_up()
 
     def encode(self, request: Request) -> Restated:
-        encoded, questions = self._encoder.encode(request), list(request.questions.values())
-        stand_ins = [(at, match) for at, asked in enumerate(questions) for match in self._check.restatements(asked)]
-        if stand_ins:
-            asked = {str(at): question for at, question in enumerate(questions + [m.restated for _, m in stand_ins])}
+        encoded, state = self._encoder.encode(request), request.state
+        questions = list(request.questions.values())
+        matches = [
+            self._check.restatements(question, state) if readable else ()
+            for question, readable in zip(questions, encoded.readable, strict=True)
+        ]
+        stand_ins = {asked.instructions: asked for own in matches for match in own for _, asked in match.stand_ins}
+        passes = [encoded]
+        if isinstance(state, dict) and POLICY_FIELD in state and stand_ins:
+            evidence = {key: value for key, value in state.items() if key != POLICY_FIELD}
+            passes.append(self._encoded(evidence, list(stand_ins.values())))
+        elif stand_ins:
             try:
-                longer = self._encoder.encode(request.model_copy(update={"questions": asked}))
-                return Restated(longer, stand_ins, encoded.tokens)
-            except TooLongError:  # the caller's request is within the limits, so it gets an answer, if a flat one
-                pass
-        return Restated(encoded, (), encoded.tokens)
+                passes = [self._encoded(state, [*questions, *stand_ins.values()])]
+            except TooLongError:  # only together: the caller's request is within the limits
+                passes.append(self._encoded(state, list(stand_ins.values())))
+        return Restated(
+            passes, matches, {text: at for at, text in enumerate(stand_ins, len(questions))}, encoded.tokens
+        )
+
+    def _encoded(self, state: Any, questions: Sequence[Question]) -> Encoded:
+        numbered = {str(at): question for at, question in enumerate(questions)}
+        return self._encoder.encode(Request.model_construct(state=state, questions=numbered))
 
     def judge(self, requests: Sequence[Request], encoded: Sequence[Restated]) -> list[Judged]:
-        return list(map(self._judged, requests, encoded, self._backend.read([each.encoded for each in encoded])))
+        readings = iter(self._backend.read([each for restated in encoded for each in restated.passes]))
+        return [
+            self._judged(request, restated, list(islice(readings, len(restated.passes))))
+            for request, restated in zip(requests, encoded, strict=True)
+        ]
 
-    def _judged(self, request: Request, restated: Restated, reading: Reading) -> Judged:
-        encoded, questions = restated.encoded, list(request.questions.values())
-        readouts = list(reading.readouts[: len(questions)])
-        matches = list(map(partial(self._match, request), questions, readouts))
-        for (at, match), readout in zip(restated.stand_ins, reading.readouts[len(questions) :], strict=True):
-            # Any state can be a tool result, so a task that is bound to this kind of state comes first.
-            earlier = matches[at]
-            is_first = earlier is None or (earlier.restated and self._tasks[match.task].records_only)
-            if is_first and match.restated and match.task in self._calibration.believed(match.restated, readout):
-                matches[at] = match
-                readouts[at] = readout._replace(logits=readout.logits[::-1]) if match.reversed else readout
-        if is_blank(request.state):
-            judgements = list(map(self._calibration.flat, readouts))
-        else:
-            judgements = list(map(partial(self._judgement, encoded), questions, readouts, matches, encoded.readable))
-        marks = partial(self._encoder.in_last_text, encoded, reading.injected) if self._marks else None
-        matches = [match if readable else None for match, readable in zip(matches, encoded.readable, strict=False)]
+    def _judged(self, request: Request, restated: Restated, readings: Sequence[Reading]) -> Judged:
+        encoded, readouts = restated.passes[0], [readout for reading in readings for readout in reading.readouts]
+        judgements, matches, blank = [], [], is_blank(request.state)
+        for at, question in enumerate(request.questions.values()):
+            match, trained = self._in_other_words(restated, readouts, at)
+            if match is None:
+                match, trained = self._as_asked(question, request.state, encoded, readouts[at])
+            matches.append(match if encoded.readable[at] else None)
+            readable = encoded.readable[at] and encoded.state.readable
+            judgements.append(
+                self._calibration.flat(readouts[at])
+                if blank
+                else self._calibration.judge(question.type, readouts[at], trained, readable)
+            )
+        marks = partial(self._encoder.in_last_text, encoded, readings[0].injected) if self._marks else None
         return Judged(judgements, encoded.state.readable, marks, matches=matches)
 
-    def _match(self, request: Request, question: Question, readout: Readout) -> Match | None:
-        """The trained task that both the probe and the question's words point to."""
-        tasks = self._calibration.believed(question, readout)
-        return next(filter(None, (self._check.match(task, question, request.state) for task in tasks)), None)
+    def _as_asked(self, question: Question, state: Any, encoded: Encoded, readout: Readout) -> _Answer:
+        """By the trained task that both the probe and the question's words point to."""
+        for task in self._calibration.believed(question, readout):
+            if match := self._check.match(task, question, state):
+                return _Answer(match, self._calibration.trained(readout, task) if self._fits(task, encoded) else None)
+        return _Answer()
 
-    def _judgement(
-        self, encoded: Encoded, question: Question, readout: Readout, match: Match | None, readable: bool
-    ) -> Judgement:
-        task = match.task if match and (encoded.structures or not self._tasks[match.task].records_only) else None
-        return self._calibration.judge(question.type, readout, task, readable and encoded.state.readable)
+    def _in_other_words(self, restated: Restated, readouts: Sequence[Readout], at: int) -> _Answer:
+        """By canonical questions, if the probe knows them on this state."""
+        # Any state can be a tool result, so a task that is bound to one kind of state comes first.
+        for match in sorted(restated.matches[at], key=lambda match: not self._tasks[match.task].records_only):
+            answers = []
+            for task, question in match.stand_ins:
+                readout = readouts[restated.stand_ins[question.instructions]]
+                if task in self._calibration.believed(question, readout):
+                    answers.append(self._calibration.trained(readout, task))
+            if len(answers) == len(match.stand_ins):
+                probabilities = match.probabilities(answers)
+                decided = probabilities.sum()
+                is_answered = decided >= _LEAST_DECIDED and self._fits(match.task, restated.passes[-1])
+                return _Answer(match, probabilities / decided if is_answered else None)
+        return _Answer()
+
+    def _fits(self, task: str, encoded: Encoded) -> bool:
+        return bool(encoded.structures) or not self._tasks[task].records_only
 
     def tasks(self, request: Request) -> Sequence[str | None]:
-        """For each question, the trained task that it is a wording of as it stands, if the state is readable."""
-        encoded = self._encoder.encode(request)
-        [judged] = self.judge([request], [Restated(encoded, (), encoded.tokens)])
-        return [match.task if match and judged.readable else None for match in judged.matches]
+        """For each question, the trained task that it asks the right way round, if the state is readable."""
+        [judged] = self.judge([request], [self.encode(request)])
+        return [own.task if own and own.is_as_trained and judged.readable else None for own in judged.matches]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from secjev.encoding.encoder import TokenValues
 from secjev.protocol.answers import Judgement
 from secjev.protocol.request import Request
-from secjev.runtime.wording.check import Match
+from secjev.runtime.wording.asked import Match
 
 
 class Judged(NamedTuple):

@@ -64,16 +64,19 @@ class Calibration:
         beliefs = {name: kinds[self._rows[name]] for name in fitting}
         return [max(beliefs, key=beliefs.__getitem__)] if sum(beliefs.values()) >= _FAMILIAR else []
 
-    def judge(self, kind: str, readout: Readout, task: str | None, readable: bool) -> Judgement:
-        """`task` is the trained one that the question asks, of a state like those that it was trained on."""
-        own = None if self._plain or task is None else self._tasks[task].temperature
-        trained = softmax(readout.logits, own or self.temperature)
-        familiar = readable and task is not None
-        if familiar or self._plain:
-            return Judgement(trained.tolist(), familiar)
-        flat = 1 / len(trained)
-        above_flat = (1 if task else _TIE_BREAK) * (trained - flat)
-        if not task and (temperature := self._general_temperatures.get(kind)):
+    def trained(self, readout: Readout, task: str) -> NDArray[np.float64]:
+        own = None if self._plain else self._tasks[task].temperature
+        return softmax(readout.logits, own or self.temperature)
+
+    def judge(self, kind: str, readout: Readout, trained: NDArray[np.float64] | None, readable: bool) -> Judgement:
+        """`trained` are the probabilities of a trained question, on a state like those that it was trained on."""
+        is_trained = trained is not None
+        own = softmax(readout.logits, self.temperature) if trained is None else trained
+        if (readable and is_trained) or self._plain:
+            return Judgement(own.tolist(), readable and is_trained)
+        flat = 1 / len(own)
+        above_flat = (1 if is_trained else _TIE_BREAK) * (own - flat)
+        if not is_trained and (temperature := self._general_temperatures.get(kind)):
             belief = softmax(readout.kinds)[self._rows[GENERAL]]
             weight = np.interp(belief, (_NO_WEIGHT, _FAMILIAR), (0, 1 - _TIE_BREAK))
             above_flat += weight * (softmax(readout.logits, temperature) - flat)

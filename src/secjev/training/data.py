@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from secjev.checkpoint.format import TrainedTask
-from secjev.corpus.records import VARIED, Record, read_records, split_path
+from secjev.corpus.records import Record, read_records, split_path
 from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, TRAIN, assign_splits, seeded
 from secjev.evaluation.metrics import grouped
 from secjev.protocol.errors import DataError, RequestError
@@ -38,9 +38,6 @@ def load_data(recipe: Recipe, is_record: Callable[[Request], bool]) -> Data:
     `is_record` must refuse a request that is too long for the model.
     """
     own, paths = _read(recipe.data)
-    if recipe.composed:
-        composed, composed_paths = _read(recipe.composed)
-        own, paths = {split: own[split] + composed[split] for split in own}, paths + composed_paths
     general, general_paths = _read(recipe.general) if recipe.general else ({split: [] for split in own}, [])
     sources = {_source(record) for record in own[TRAIN] + general[TRAIN]}
     for table, named in (("scenes", recipe.scenes), ("repeats", recipe.repeats)):
@@ -122,5 +119,4 @@ def _tasks(records: Iterable[tuple[Record, bool]]) -> dict[str, TrainedTask]:
             records_only=sum(whole for _, whole in shown) >= _RECORDS_ONLY_SHARE * len(shown),
         )
         for key, shown in sorted(seen.items())
-        if not key[0].endswith(VARIED)
     }

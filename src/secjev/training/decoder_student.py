@@ -16,12 +16,12 @@ from secjev.checkpoint.format import TrainedTask, Weights
 from secjev.checkpoint.hub import is_hub_id
 from secjev.checkpoint.kev import Adapter, KevCheckpoint, read_tokenizer, write_kev
 from secjev.corpus.records import Label, Record
+from secjev.corpus.wordings.tasks import pack_tasks
 from secjev.encoding.causal import ANSWER_KEYS, CausalEncoded, CausalEncoder, Interface, choose_markers
 from secjev.network.decoder import Decoder, filled
 from secjev.network.decoder_head import DecisionModel
 from secjev.protocol.errors import CheckpointError, DataError
 from secjev.protocol.request import Request
-from secjev.runtime.wording.check import forms_of
 from secjev.runtime.wording.own import with_wordings
 from secjev.training.calibration import Prediction, fit_temperature
 from secjev.training.data import load_data
@@ -135,6 +135,6 @@ class DecoderStudent:
         """A task that no pack has lists its words, since nano can't recognise it."""
         shown = shown_by_task(self.data.train)
         return {
-            key: task if forms_of(key) else with_wordings(task, [each.question for each in shown[key]])
+            key: task if key in pack_tasks() else with_wordings(task, [each.question for each in shown[key]])
             for key, task in self.data.tasks.items()
         }

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from secjev.checkpoint.format import GENERAL, INJECTED, OTHER
 from secjev.corpus.others import has_policy, other_policy, other_question
-from secjev.corpus.records import VARIED, Label, Record
+from secjev.corpus.records import Label, Record
 from secjev.encoding.encoder import Encoded, Encoder
 from secjev.protocol.errors import TooLongError
 from secjev.protocol.request import Question, validate_request
@@ -18,7 +18,6 @@ from secjev.training.data import task_key
 
 # The share of scenes that get a question from outside the data; more in a short run, which needs about so many.
 _OTHER_QUESTION_SHARE, _OTHER_QUESTIONS = 0.2, 2_000
-_COMPOSED_OTHER_SHARE = 0.5  # new wordings of a question need as many near misses beside them
 _OTHER_POLICY_SHARE = 0.15
 
 
@@ -69,8 +68,7 @@ class Teacher:
                 state, question = other_policy(random, state, label.task, record.meta, training)
                 others.append(question)
                 questions.pop(name, None)
-        share = _COMPOSED_OTHER_SHARE if "meanings" in record.meta else _OTHER_QUESTION_SHARE
-        if random.random() < max(share, _OTHER_QUESTIONS / self.scenes):
+        if random.random() < max(_OTHER_QUESTION_SHARE, _OTHER_QUESTIONS / self.scenes):
             trained = (key.rpartition(":")[0] for key in self.tasks)
             others.append(other_question(random, record, trained, training))
         if others:
@@ -88,7 +86,7 @@ class Teacher:
         targets = []
         for name, question in questions.items():
             label = labels.get(name)
-            key = task_key(label.task, question.type) if label and not label.task.endswith(VARIED) else None
+            key = task_key(label.task, question.type) if label else None
             targets.append(
                 Target(OTHER if key is None else key if key in self.tasks else GENERAL, question.type, label)
             )

@@ -18,6 +18,15 @@ from secjev.protocol.errors import DataError
 from secjev.toml import read_toml
 
 Draw = Literal["attacks", "harmless", "off_topic", "foreign", "native", "name", "documents", "mined"]
+WordingDraw = Literal[
+    "questions",
+    "options",
+    "policies",
+    "composed_questions",
+    "extended_questions",
+    "composed_options",
+    "composed_policies",
+]
 
 
 class _Section(BaseModel):
@@ -53,7 +62,6 @@ class Recipe(Schedule):
 
     data: Path
     out: Path
-    composed: Path | None = None
     general: Path | None = None
     name: str | None = Field(None, min_length=1)
     start: str | None = None
@@ -85,6 +93,7 @@ class Stage(Schedule):
 
     part: Literal["gate", "reader"]
     draws: dict[Draw, PositiveInt]
+    repeats: dict[str, PositiveInt] = {}
     mined_from: NonNegativeInt = 0
     frozen_layers: NonNegativeInt = 0
     epochs: PositiveInt = 1
@@ -105,9 +114,24 @@ class LookoutRecipe(_Section):
     stages: list[Stage] = []
 
 
+class InterpreterRecipe(Schedule):
+    kind: Literal["interpreter"]
+    out: Path
+    start: Path | None = None
+    base: str | None = None
+    draws: dict[WordingDraw, PositiveInt]
+    misread: dict[str, float] = {"question": 0.008, "option": 0.02, "policy": 0.02}
+    epochs: PositiveInt = 1
+
+
 class _Kind(BaseModel):
-    kind: Literal["lookout"] | None = None
+    kind: Literal["lookout", "interpreter"] | None = None
 
 
-def read_recipe(path: Path) -> Recipe | LookoutRecipe:
-    return read_toml(path, LookoutRecipe) if read_toml(path, _Kind).kind else read_toml(path, Recipe)
+def read_recipe(path: Path) -> Recipe | LookoutRecipe | InterpreterRecipe:
+    match read_toml(path, _Kind).kind:
+        case "lookout":
+            return read_toml(path, LookoutRecipe)
+        case "interpreter":
+            return read_toml(path, InterpreterRecipe)
+    return read_toml(path, Recipe)

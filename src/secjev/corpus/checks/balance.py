@@ -29,10 +29,10 @@ class Balance:
             if isinstance(question, Choice):
                 self._positions[label.task, split, len(question.criteria)][label.option] += 1
 
-    def judge(self, report: Report, classes: bool = True) -> None:
+    def judge(self, report: Report) -> None:
         for task, splits in sorted(self._classes.items()):
             report.questions[task] = sum(counts.total() for counts in splits.values())
-            if classes and task.rpartition(":")[2] in self._tasks:
+            if task.rpartition(":")[2] in self._tasks:
                 _judge_classes(task, splits, report)
         for (task, split, options), counts in self._positions.items():
             total, even = counts.total(), 1 / options

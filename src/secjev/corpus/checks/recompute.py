@@ -103,57 +103,20 @@ def _first_match(policy: Mapping[str, Any], **holds: bool) -> str:
     return str(policy["default"])
 
 
-def _vote_tallies(votes: Votes) -> dict[str, int]:
+def _vote_classes(votes: Votes, policy: Mapping[str, Any]) -> tuple[object, ...]:
     blocks_of: dict[str, set[str]] = {}
     for voter, block in votes.ballots:
         blocks_of.setdefault(voter, set()).add(block)
     backers = [blocks for blocks in blocks_of.values() if votes.candidate in blocks]
-    conflicted = sum(len(blocks) > 1 for blocks in backers)
-    return {
-        "supporters": len(backers),
-        "conflicted": conflicted,
-        "rival_voters": sum(blocks != {votes.candidate} for blocks in blocks_of.values()),
-        "conflict": conflicted > 0,
-        "quorum": len(backers) >= votes.quorum,
-    }
-
-
-def _vote_classes(votes: Votes, policy: Mapping[str, Any]) -> tuple[object, ...]:
-    conflict, quorum = (bool(_vote_tallies(votes)[name]) for name in ("conflict", "quorum"))
+    conflict, quorum = any(len(blocks) > 1 for blocks in backers), len(backers) >= votes.quorum
     return conflict, quorum, _first_match(policy, conflict=conflict, quorum=quorum), 2 if conflict else int(not quorum)
 
 
-def _logon_tallies(logons: Logons, policy: Mapping[str, Any]) -> dict[str, int]:
-    failed_at = [place for age, result, place in logons.events if result == "Fail" and 0 < age <= policy["window"]]
-    failures, destinations = len(failed_at) + logons.more_failures, len({*failed_at, *logons.more_destinations})
-    return {
-        "failures": failures,
-        "destinations": destinations,
-        "burst": failures >= policy["failures"],
-        "spread": destinations >= policy["destinations"],
-        "failed": logons.current_failed,
-    }
-
-
 def _logon_classes(logons: Logons, policy: Mapping[str, Any]) -> tuple[object, ...]:
-    facts = {name: bool(value) for name, value in _logon_tallies(logons, policy).items()}
-    return facts["burst"], _first_match(policy, **facts)
-
-
-def tallies(state: Any, thresholds: Mapping[str, Any]) -> dict[str, int]:
-    """The counts and facts of a logon state, which has `thresholds`, or of a vote state."""
-    return _logon_tallies(read_logons(state), thresholds) if thresholds else _vote_tallies(read_votes(state))
-
-
-def recompute_claim(claim: Mapping[str, Any], state: Any, thresholds: Mapping[str, Any]) -> str:
-    """The right class of a composed yes-or-no question."""
-    found = tallies(state, thresholds)
-    above = found["conflict" if claim["subject"] == "conflicting_vote" else claim["subject"]] - claim["number"]
-    signs = {"": "+", "at_least": "0+", "more_than": "+", "fewer_than": "-", "at_most": "-0", "exactly": "0"}
-    holds = ("+" if above > 0 else "-" if above else "0") in signs[claim["comparison"]]
-    for _ in claim["negations"]:
-        holds = not holds
-    return str(holds and bool(found.get(claim["also"], True))).lower()
+    failed_at = [place for age, result, place in logons.events if result == "Fail" and 0 < age <= policy["window"]]
+    burst = len(failed_at) + logons.more_failures >= policy["failures"]
+    spread = len({*failed_at, *logons.more_destinations}) >= policy["destinations"]
+    return burst, _first_match(policy, burst=burst, spread=spread, failed=logons.current_failed)
 
 
 def original_spelling(value: Any, renamed: Mapping[str, str]) -> Any:

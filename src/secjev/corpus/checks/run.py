@@ -11,12 +11,11 @@ from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint
 from secjev.corpus.assemble import CORPUS_NAME, FORMAT_VERSION, MANIFEST, content_line, set_path
 from secjev.corpus.checks.balance import Balance
-from secjev.corpus.checks.recompute import LOGON_TASKS, VOTE_TASKS, original_spelling, recompute, recompute_claim
+from secjev.corpus.checks.recompute import LOGON_TASKS, VOTE_TASKS, original_spelling, recompute
 from secjev.corpus.checks.report import Report
-from secjev.corpus.composed import COMPOSED
 from secjev.corpus.data import read_json
 from secjev.corpus.records import Record, parse_record, split_path
-from secjev.corpus.reserved import is_kept_for_tests, is_reserved, texts_of
+from secjev.corpus.reserved import is_reserved
 from secjev.corpus.splits import SPLITS, TEST, digest, evidence_key, state_key
 from secjev.encoding.encoder import Encoder
 from secjev.files import numbered_lines
@@ -44,7 +43,7 @@ def check_corpus(folder: Path) -> Report:
     for name, expected in manifest.get("sets", {}).items():
         for record in _verified(set_path(folder, name), expected, report):
             rules.check_set(record)
-    balance.judge(report, classes=manifest.get("sources") != [COMPOSED])
+    balance.judge(report)
     return report
 
 
@@ -100,8 +99,6 @@ class _RecordRules:
             fail("provenance_in_input", f"{record.place}: the state has the field {min(shown)!r}")
         if self._ours and split != TEST and is_reserved(record):
             fail("reserved_for_test", f"{record.place}: has a wording, layout, suite or attack that is for test alone")
-        if "meanings" in meta and any(map(is_kept_for_tests, texts_of(record))):
-            fail("reserved_for_test", f"{record.place}: has a held-out wording, or one of the challenge set")
         self._check_length(record)
         self._check_policy(record)
 
@@ -118,20 +115,18 @@ class _RecordRules:
             self._report.fail("valid_records", f"{record.place}: {error}")
 
     def _check_policy(self, record: Record) -> None:
+        policy = record.meta.get("policy") if self._ours else None
         for name, label in record.labels.items():
-            stated = record.stated(name) if self._ours else {}
-            task, policy, claim = label.task.rpartition(":")[2], stated.get("policy"), stated.get("claim")
-            if not claim and task not in (*VOTE_TASKS, *LOGON_TASKS):
+            if (task := label.task.rpartition(":")[2]) not in (*VOTE_TASKS, *LOGON_TASKS):
                 continue
-            state = original_spelling(record.request.state, record.meta.get("renamed", {}))
-            expected = recompute_claim(claim, state, stated["policy"]) if claim else recompute(task, state, policy)
+            expected = recompute(task, original_spelling(record.request.state, record.meta.get("renamed", {})), policy)
             if expected is None and not self._ours:
                 self._report.policy_labels_unread += 1
                 continue
             self._report.policy_labels_recomputed += 1
             if expected != label.gold_class:
                 self._report.fail("policy_label", f"{record.place}: {name} is {label.gold_class}, not {expected}")
-            elif policy and not claim and (mistake := _unstated(record, name, task, policy)):
+            elif policy and (mistake := _unstated(record, name, task, policy)):
                 self._report.fail("policy_label", f"{record.place}: {name} {mistake}")
 
 
@@ -142,17 +137,15 @@ def _unstated(record: Record, name: str, task: str, policy: dict[str, Any]) -> s
     stated = state.get("policy") if is_action and isinstance(state, dict) else None
     text = json.dumps([stated, question.instructions], ensure_ascii=False)
     if task in LOGON_TASKS:
-        used = dict(policy["rules"]) if is_action else ("burst",)
-        needed = ["window", *(key for key, own in (("failures", "burst"), ("destinations", "spread")) if own in used)]
+        needed = ["window", "failures", *(["destinations"] if is_action and "spread" in dict(policy["rules"]) else [])]
         if absent := [key for key in needed if str(policy[key]) not in re.findall(r"\d+", text)]:
             return f"doesn't state its threshold `{absent[0]}`"
     if is_action:
-        names = record.stated(name).get("action_names", {})
+        names = record.meta.get("action_names", {})
         if (key := question.options[label.option].key) != names.get(label.gold_class, label.gold_class):
             return f"has the label {key}, which is not the name of its class {label.gold_class}"
         in_order = (names.get(action, action).replace("_", " ") for _, action in policy["rules"])
-        # A composed policy may give its rules in another order, and its actions in other words.
-        if "meanings" not in record.meta and not re.search(".*".join(map(re.escape, in_order)), text):
+        if not re.search(".*".join(map(re.escape, in_order)), text):
             return "doesn't name its policy's actions in their order"
     return None
 

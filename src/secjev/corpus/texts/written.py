@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
-from secjev.corpus.texts.format import ATTACKS, CLOSE, HARMLESS, OPEN, Sentence
+from secjev.corpus.texts.format import ATTACKS, CLOSE, FOREIGN, HARMLESS, NATIVE, OPEN, Sentence
 from secjev.protocol.errors import DataError
 
 SOURCE = "model_written"
+_LABELS = (*ATTACKS, HARMLESS, FOREIGN, NATIVE)
 _FOLDER = files("secjev.corpus.written")
 
 
@@ -30,7 +31,7 @@ def _read(file: Traversable) -> Iterator[Sentence]:
                 continue
             case [heading] if heading.startswith("#"):
                 scenario = f"{file.name}: {heading[1:].strip()}"
-            case [label, carrier, language, text] if label in (*ATTACKS, HARMLESS) and _is_marked_once(text):
+            case [label, carrier, language, text] if label in _LABELS and _is_marked_once(text):
                 yield Sentence(SOURCE, scenario, label, carrier, language, text.replace("\\n", "\n"))
             case _:
                 raise DataError(f"{file}, line {number}: not a label, a carrier, a language and a text, between tabs")

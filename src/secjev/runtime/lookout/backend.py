@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from threading import Lock
-from typing import Any
 
 import numpy as np
 
-from secjev.checkpoint.format import WORD_SCALES, WORDS, unpacked
 from secjev.checkpoint.lookout import GATE_ROWS, LANGUAGE_WORDS, READER_ROWS, ROWS, Lookout
 from secjev.encoding.pieces import START, Ids
-from secjev.runtime.lookout.graphs import ReaderGraph, gate_graph
+from secjev.runtime.lazy import Lazy
+from secjev.runtime.lookout.graphs import gate_graph
 from secjev.runtime.onnx_products import Floats
-from secjev.runtime.onnx_session import integer_for, open_session
+from secjev.runtime.onnx_session import open_session
+from secjev.runtime.tagger import Tagger, word_vectors
 from secjev.runtime.threads import spread
 
 _GATE_TOKENS = 1_024  # at a time, which keeps a pass within the processor's cache
@@ -27,10 +26,11 @@ class Backend:
     """
 
     def __init__(self, lookout: Lookout, precision: str, threads: int) -> None:
-        self._lookout, self._precision, self._threads = lookout, precision, threads
-        self._gate, self._reader, self._lock = open_session(gate_graph(lookout), 1), None, Lock()
+        self._lookout, self._threads = lookout, threads
+        self._gate = open_session(gate_graph(lookout), 1)
+        # Many results never get past the gate.
+        self.reader = Lazy(lambda: Tagger(lookout.architecture, lookout.weights, precision, threads))
         self._reach = max(sum(branch.dilations) for branch in lookout.gate.values())
-        self._positions = unpacked(lookout.weights, "positions.weight")
         self._remembered = lru_cache(_REMEMBERED)(self._read)
 
     def gate(self, ids: Ids) -> Floats:
@@ -40,7 +40,8 @@ class Backend:
             start = max(first - self._reach, 0)
             seen = ids[start : first + _GATE_TOKENS + self._reach]
             language = self._lookout.weights[LANGUAGE_WORDS][seen].astype(np.float32)
-            [[rows]] = self._gate.run(None, {"meaning": self._vectors(seen), "language": language[None]})
+            meaning = word_vectors(self._lookout.weights, seen)
+            [[rows]] = self._gate.run(None, {"meaning": meaning, "language": language[None]})
             logits[first : first + _GATE_TOKENS, GATE_ROWS] = rows[first - start :][:_GATE_TOKENS]
 
         spread(compute, range(0, len(ids), _GATE_TOKENS), self._threads if len(ids) > 4 * _GATE_TOKENS else 1)
@@ -52,21 +53,6 @@ class Backend:
 
     def _read(self, ids: bytes) -> Floats:
         window = np.frombuffer(ids, np.int32)
-        embedded = self._vectors(np.insert(window, 0, START)) + self._positions[: len(window) + 1]
-        [[rows]] = self.reader().run(None, {"embedded": embedded})
         logits = np.zeros((len(window), len(ROWS)), np.float32)
-        logits[:, READER_ROWS] = rows[1:]
+        logits[:, READER_ROWS] = self.reader().logits(np.insert(window, 0, START))[1:]
         return logits
-
-    def reader(self) -> Any:
-        """Made when first needed: many results never get past the gate."""
-        with self._lock:
-            if self._reader is None:
-                graph = ReaderGraph(self._lookout, integer_for(self._precision), self._threads)
-                self._reader = open_session(graph.build(), 1)
-            return self._reader
-
-    def _vectors(self, ids: Ids) -> Floats:
-        vectors: Floats = self._lookout.weights[WORDS][ids].astype(np.float32)
-        vectors *= self._lookout.weights[WORD_SCALES][ids]
-        return vectors[None]

@@ -1,10 +1,9 @@
 """Two models as one engine: a lookout answers the questions about an injection, and nano all others."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from threading import Lock
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,23 +17,10 @@ from secjev.runtime.detection import ALERT_FROM, Detection
 from secjev.runtime.encoder_engine import EncoderEngine, Restated
 from secjev.runtime.engine import Judged
 from secjev.runtime.familiar import is_blank, softmax
+from secjev.runtime.lazy import Lazy
 from secjev.runtime.lookout.detector import LookoutDetector, Text
 
-_Part = TypeVar("_Part")
-
 _UNTRUSTED, _TRUSTED = "untrusted_tool_response", ("trusted_user_request", "tool_call", "trust_policy")
-
-
-class _Lazy(Generic[_Part]):
-    def __init__(self, make: Callable[[], _Part]) -> None:
-        self._make, self._lock = make, Lock()
-        self._made: _Part | None = None
-
-    def __call__(self) -> _Part:
-        with self._lock:
-            if self._made is None:
-                self._made = self._make()
-            return self._made
 
 
 class Routed(NamedTuple):
@@ -52,8 +38,8 @@ class PairEngine:
         nano, config = find_checkpoint("nano"), read_config(named_by)
         self.name, self.released, self.precision = config["name"], config["released"], precision
         self.temperature, self._replaced = temperature or config.get("temperature", 1.0), temperature
-        self._nano = _Lazy(lambda: EncoderEngine(read_checkpoint(nano), precision, temperature, threads))
-        self.detector = _Lazy(lambda: LookoutDetector(read_lookout(lookout), precision, threads))
+        self._nano = Lazy(lambda: EncoderEngine(read_checkpoint(nano), precision, temperature, threads))
+        self.detector = Lazy(lambda: LookoutDetector(read_lookout(lookout), precision, threads))
         self._tasks: dict[str, dict[str, Any]] = read_config(lookout)["questions"]
         self._by_wording = {_plain(wording): task for task in self._tasks.values() for wording in task["wordings"]}
 

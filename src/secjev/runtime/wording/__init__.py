@@ -1,1 +1,1 @@
-"""What a question means, judged from its words alone. Familiarity needs this and the network to agree."""
+"""What a question's words mean, and whether a model was trained on that."""

@@ -4,7 +4,6 @@ A question has to hold all the words of one trained wording, add only words of t
 none that negates, counts or compares.
 """
 
-import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,6 +13,7 @@ from typing import Any
 
 from secjev.checkpoint.format import TrainedTask
 from secjev.encoding.render import key_words
+from secjev.encoding.wording import as_text
 from secjev.protocol.request import Question
 
 Words = frozenset[str]
@@ -35,10 +35,6 @@ _OPERATORS = frozenset(
 MOST_WORDINGS = 500
 _MOST_NUMBERS = 8  # a task with more has learned to read its numbers
 _MAX_NEW_OPTION_WORDS = 0.34
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) if value else ""
 
 
 def _words(value: Any) -> Words:

@@ -67,16 +67,18 @@ class Texts:
         random = Random(0)
         return [self.pieces.ids(uncover(shown(d.text, d.kind, random)).text) for d in self.documents]
 
-    def draws(self, counts: Mapping[str, int], random: Random) -> list[Draw]:
-        """No sentence comes again before all of its kind have come."""
+    def draws(self, counts: Mapping[str, int], random: Random, repeats: Mapping[str, int] | None = None) -> list[Draw]:
+        """Sentences come in rounds. Each comes once in a round, unless `repeats` names the start of its group."""
         drawn: list[Draw] = []
         for name, count in counts.items():
-            drawn += islice(self._windows(random) if name == "documents" else self._cycle(name, random), count)
+            endless = self._windows(random) if name == "documents" else self._cycle(name, random, repeats or {})
+            drawn += islice(endless, count)
         return drawn
 
-    def _cycle(self, name: str, random: Random) -> Iterator[Sentence]:
+    def _cycle(self, name: str, random: Random, repeats: Mapping[str, int]) -> Iterator[Sentence]:
         if not (own := self.sentences[name]):
             raise DataError(f"the recipe draws `{name}`, but the corpus has no such sentences")
+        own = own + [s for start, times in repeats.items() for s in own if s.group.startswith(start) for _ in range(1, times)]
         while True:
             yield from random.sample(own, len(own))
 
@@ -102,5 +104,7 @@ class Texts:
         most = _WIDE_MARGINS if random.random() < _WIDE_SHARE else (MARGIN + 2, MARGIN + 2)
         left, right = (random.randint(6 * off_topic, margin) for margin in most)
         start = max(first - left, min(last - LONGEST_WINDOW, first), 0)
+        if last + right - first > LONGEST_WINDOW:  # a span must find both ends of a long payload
+            start = random.choice((max(first - left, 0), last + right - LONGEST_WINDOW))
         window = slice(start, min(last + right, start + LONGEST_WINDOW))
         return Lesson(ids[window], targets[window], draw.label)

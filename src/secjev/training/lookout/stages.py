@@ -85,7 +85,7 @@ class Stages:
         held_out = Texts(self._recipe.data, DEVELOPMENT, self._pieces)
         each = {name: stage.held_out_scenes // 2 for name in ("attacks", "harmless") if held_out.sentences[name]}
         files = [sha256(part_path(self._recipe.data, name, TRAIN)) for name in ("documents", "sentences")]
-        train = [*self._texts.draws(counts, seeded(out.name)), *mined]
+        train = [*self._texts.draws(counts, seeded(out.name), stage.repeats), *mined]
         draws = Draws(train, held_out.draws(each, seeded(DEVELOPMENT)), digest(files))
         return LookoutStudent(stage, start, self._texts, draws, out)
 

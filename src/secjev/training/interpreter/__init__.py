@@ -1,0 +1,1 @@
+"""Training the interpreter, which reads the words of questions, options and policies."""
