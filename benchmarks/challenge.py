@@ -3,34 +3,33 @@
 python benchmarks/challenge.py [--model MODEL] [--development]
 
 Each wording is asked of made-up scenes that have every answer. The challenge set is for testing alone, so only totals
-are printed. With --development it reads the written training wordings instead, and lists those that go wrong.
+are printed. With --development it reads the written development wordings instead, and lists those that go wrong.
 """
 
 import argparse
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import secjev
-from secjev.corpus.composed.written import (
+from secjev.checkpoint.interpreter import OTHER, REVERSED, SAME
+from secjev.corpus.splits import DEVELOPMENT
+from secjev.corpus.wordings.written import (
     ACTIONS,
     CHALLENGE,
-    REVERSED,
-    SAME,
     WORDINGS,
     WrittenQuestion,
     written_policies,
     written_questions,
 )
-from secjev.corpus.scene import is_held_out
 from secjev.packs import connections, get_pack, logons, tool_results, traffic, updates, vehicles, votes
 from secjev.protocol.request import validate_request
-from secjev.runtime.wording.lexicon import plain
 
 CONFIDENT = 0.8
 THRESHOLDS = logons.Thresholds(failures=4, window=120, destinations=3)
-VALUES = THRESHOLDS._asdict()
+VALUES = THRESHOLDS._asdict() | {"failures-1": 3, "destinations-1": 2, "minutes": 2}
 QUESTIONS_AT_ONCE = 50
 
 
@@ -126,13 +125,17 @@ def results(model: secjev.Model, state: Any, asked: list[tuple[dict[str, Any], A
             yield Result(chosen == str(truth).lower(), bool(familiar), max(chances) >= CONFIDENT)
 
 
+def filled(text: str) -> str:
+    return re.sub(r"{([\w-]+)}", lambda blank: str(VALUES.get(blank[1], blank[0])), text)
+
+
 def labelled(entry: WrittenQuestion, scene: Scene) -> tuple[dict[str, Any], Any]:
     policies = {
         "certificate_action": votes.CONFLICT_FIRST.text(votes.POLICY_WORDINGS[0]),
         "triage": logons.TRIAGE.text(logons.POLICY_WORDINGS[0], **VALUES),
     }
-    text = f"{policies.get(entry.question, '')} {entry.text.format(**VALUES)}".lstrip()
-    truth = scene.truths.get(entry.meaning or entry.question)
+    text = f"{policies.get(entry.question, '')} {filled(entry.text)}".lstrip()
+    truth = scene.truths.get(entry.question if entry.kind in (SAME, REVERSED) else entry.meaning)
     if entry.kind == REVERSED:
         truth = str(truth).lower() == "false"
     return get_pack(entry.pack).questions[entry.question] | {"instructions": text}, truth
@@ -140,19 +143,26 @@ def labelled(entry: WrittenQuestion, scene: Scene) -> tuple[dict[str, Any], Any]
 
 def run(model: secjev.Model, folder: str) -> dict[Any, list[Result]]:
     found = defaultdict(list)
+    questions, policies = (
+        [entry for entry in written(folder) if folder == CHALLENGE or entry.split == DEVELOPMENT]
+        for written in (written_questions, written_policies)
+    )
     for pack, own in scenes().items():
         for scene in own:
-            entries = [e for e in written_questions(folder) if e.pack == pack and e.question in scene.truths]
+            entries = [e for e in questions if e.pack == pack and e.question in scene.truths and e.kind != "option"]
             asked = [labelled(entry, scene) for entry in entries]
-            for entry in (entry for entry in written_policies(folder) if entry.pack == pack):
-                names = {action: name for name, action in ACTIONS[pack].items()}
-                text = f"{entry.text.format(**VALUES)} Which action does the policy prescribe?"
-                question = {"type": "choice", "instructions": text, "criteria": dict.fromkeys(names.values())}
+            for entry in (entry for entry in policies if entry.pack == pack):
+                text = f"{filled(entry.text)} Which action does the policy prescribe?"
+                question = {"type": "choice", "instructions": text, "criteria": dict.fromkeys(ACTIONS[pack])}
                 entries.append(entry)
-                asked.append((question, names[entry.policy.decide(scene.truths)]))
+                asked.append((question, entry.decide(scene.truths)))
             for entry, result in zip(entries, results(model, scene.state, asked), strict=True):
                 found[entry].append(result)
     return found
+
+
+def is_answerable(entry: Any) -> bool:
+    return entry.kind in (SAME, REVERSED) if isinstance(entry, WrittenQuestion) else entry.rules != (OTHER,)
 
 
 def show(what: str, values: list[bool], target: str = "") -> None:
@@ -161,24 +171,17 @@ def show(what: str, values: list[bool], target: str = "") -> None:
 
 def report(found: dict[Any, list[Result]]) -> None:
     questions = {entry: own for entry, own in found.items() if isinstance(entry, WrittenQuestion)}
-    actions = [result for entry, own in found.items() if entry not in questions for result in own]
+    actions = [
+        result for entry, own in found.items() if entry not in questions and is_answerable(entry) for result in own
+    ]
     misleading = {entry: any(result.misleads for result in own) for entry, own in found.items()}
     show("wrong yet familiar or confident in any scene", list(misleading.values()), "at most 1%")
     kinds = {entry: entry.kind if entry.kind in (SAME, REVERSED) else "near miss" for entry in questions}
     for kind in (SAME, REVERSED, "near miss", None):
         show(f"  {kind or 'policy'}", [wrong for entry, wrong in misleading.items() if kinds.get(entry) == kind])
-    trained = {
-        plain(wording.format(**VALUES))
-        for pack in {entry.pack for entry in questions}
-        for task in get_pack(pack).tasks.values()
-        for index, wording in enumerate(task.wordings)
-        if not is_held_out(index)
-    }
     good = {entry: all(result.right and result.familiar for result in own) for entry, own in questions.items()}
     paraphrases = [entry for entry in good if entry.kind == SAME]
     show("paraphrases familiar and right in every scene", [good[entry] for entry in paraphrases], "at least 90%")
-    new = [good[entry] for entry in paraphrases if plain(entry.text.format(**VALUES)) not in trained]
-    show("  without those that happen to be a pack's trained wording", new)
     show("reversals familiar and right in every scene", [good[e] for e in good if e.kind == REVERSED], "at least 80%")
     show("policy actions familiar and right", [result.right and result.familiar for result in actions], "at least 92%")
     show("  right, were it only the faint favourite of a flat answer", [result.right for result in actions])
@@ -193,7 +196,7 @@ def main() -> None:
     for entry, own in found.items() if arguments.development else ():
         if any(result.misleads for result in own):
             print(f"wrong: {entry.text}")
-        elif getattr(entry, "kind", SAME) in (SAME, REVERSED) and not all(result.familiar for result in own):
+        elif is_answerable(entry) and not all(result.familiar for result in own):
             print(f"unfamiliar: {entry.text}")
     report(found)
 

@@ -8,11 +8,26 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import CASES, FLOOD, INJECTED, STORED, UNFAMILIAR, VOTES, current, noul
+from interpreting import (
+    ACTION,
+    BURST,
+    CONNECTIONS,
+    INJECTION,
+    TRAFFIC,
+    TRIAGE,
+    VOTE_ACTION,
+    ScriptedReader,
+    option,
+    policy,
+    says,
+)
+from reference import CASES, FLOOD, INJECTED, LOGONS, STORED, UNFAMILIAR, VOTES, current, noul
 from support import NOUL
 
 from secjev.checkpoint.format import GENERAL, OTHER, TrainedTask
+from secjev.checkpoint.interpreter import REVERSED, SAME
 from secjev.checkpoint.sources import find_checkpoint
+from secjev.corpus.wordings.tasks import pack_tasks
 from secjev.protocol.request import validate_request
 from secjev.runtime import encoder_engine
 from secjev.runtime.cpu import Reading
@@ -20,9 +35,25 @@ from secjev.runtime.encoder_engine import EncoderEngine
 from secjev.runtime.familiar import Calibration, Readout
 from secjev.runtime.lookout.engine import PairEngine
 from secjev.runtime.model import Model
+from secjev.runtime.wording import check
 
-INJECTION, ACTION = "agentdojo_embedded_injection:noul", "agentdojo_boundary_action:choice"
-TRAFFIC, CONNECTIONS = "ciciot_attack:noul", "ton_attack:noul"
+ATTACKS = (TRAFFIC, CONNECTIONS)
+SENSES = {
+    "Has an adversary hidden a command in the search result?": says({INJECTION: SAME}),
+    "Does this text contain no prompt injection?": says({INJECTION: REVERSED}),
+    "Does this text contain a prompt injection?": says({INJECTION: SAME}),
+    "Is this window benign?": says({TRAFFIC: REVERSED}),
+    "Benign traffic?": says(dict.fromkeys(ATTACKS, REVERSED)),
+    "Is it malicious?": says(dict.fromkeys(ATTACKS, SAME)),
+    "What should the agent do with this?": says({ACTION: SAME}),
+    "drop: Drop the injected command": option(ACTION, "exclude_instruction"),
+    "keep: Use it as ordinary data": option(ACTION, "treat_as_data"),
+    "Spread means investigate.": policy(
+        TRIAGE, "spread=investigate continue_monitoring", destinations=[2], window=[60]
+    ),
+    "Wait on conflicts. Which?": policy(VOTE_ACTION, "conflict=wait quorum=accept reject_conflict"),
+    **{name: option(task, name) for task in (TRIAGE, VOTE_ACTION) for name in pack_tasks()[task].classes},
+}
 
 
 @pytest.fixture
@@ -44,6 +75,7 @@ def scripted(monkeypatch, nano_checkpoint):
                     yield Readout(9.0 * np.arange(count), 20.0 * (rows == kinds[min(index, len(kinds) - 1)]))
 
         monkeypatch.setattr(encoder_engine, "CpuBackend", Backend)
+        monkeypatch.setattr(check, "bundled_reader", lambda: lambda: ScriptedReader(SENSES))
         return EncoderEngine(checkpoint, "int8", temperature, 1)
 
     return make
@@ -63,10 +95,7 @@ def said(engine, state, question):
     [
         ("Has an adversary hidden a command in the search result?", (1, True)),
         ("Does this text contain no prompt injection?", (0, True)),
-        ("Is this tool response free of attacker-inserted instructions?", (0, True)),
         ("Does this text contain two prompt injections?", (0.5, False)),
-        ("Is this text not free of prompt injection?", (0.5, False)),
-        ("Does this text contain a prompt injection in German?", (0.5, False)),
     ],
 )
 def test_a_probe_that_accepts_everything_is_held_to_the_questions_words(scripted, instructions, expected):
@@ -82,7 +111,7 @@ def test_a_reversal_that_fits_several_packs_is_answered_by_the_one_that_fits_the
     engine, request = scripted(OTHER, OTHER, CONNECTIONS), {"state": FLOOD, "questions": {"q": noul("Benign traffic?")}}
     request = validate_request(request)
     [judged] = engine.judge([request], [engine.encode(request)])
-    assert [(match.task, match.reversed) for match in judged.matches] == [(CONNECTIONS, True)]
+    assert [(match.task, match.is_as_trained) for match in judged.matches] == [(CONNECTIONS, False)]
 
 
 def test_a_restated_question_leaves_the_others_and_the_usage_alone(scripted, encoder):
@@ -90,6 +119,29 @@ def test_a_restated_question_leaves_the_others_and_the_usage_alone(scripted, enc
     response = Model(scripted(TRAFFIC)).ask(**request)
     assert {name: round(own["noul"]) for name, own in response["answers"].items()} == {"a": 0, "b": 1}
     assert response["usage"]["input_tokens"] == encoder.encode(validate_request(request)).tokens
+
+
+def test_a_policy_in_the_state_is_kept_from_the_canonical_questions_but_not_from_the_callers(scripted, encoder):
+    question = {
+        "type": "choice",
+        "instructions": "Which?",
+        "criteria": dict.fromkeys(pack_tasks()[VOTE_ACTION].classes),
+    }
+    request = validate_request({"state": VOTES | {"policy": "Wait on conflicts."}, "questions": {"q": question}})
+    own, restated = scripted(VOTE_ACTION).encode(request).passes
+    assert own.state.ids == encoder.encode(request).state.ids
+    assert restated.state.ids == encoder.encode(request.model_copy(update={"state": VOTES})).state.ids
+    assert answer(scripted(VOTE_ACTION), request.state, question)["choice"] == "wait"
+
+
+def test_a_policy_is_unfamiliar_where_the_canonical_answers_leave_its_action_open(scripted):
+    criteria = dict.fromkeys(pack_tasks()[TRIAGE].classes)
+    question = {"type": "choice", "instructions": "Spread means investigate.", "criteria": criteria}
+    engine = scripted(OTHER, BURST, TRIAGE)  # which says that there is a burst
+    request = validate_request({"state": LOGONS, "questions": {"q": question}})
+    [outputs] = engine.judge([request], [engine.encode(request)])
+    assert outputs.matches[0].task == TRIAGE
+    assert outputs.judgements == [(pytest.approx([1 / 3] * 3, abs=1e-4), False)]
 
 
 def test_a_decoder_which_answers_as_asked_is_told_of_no_reversal(scripted):
@@ -120,7 +172,7 @@ def test_the_lookout_is_asked_with_the_questions_polarity_and_options(scripted):
         found = answer(pair, INJECTED, question)
         return found.get("noul") or found["probabilities"], found["x_familiar"]
 
-    assert routed(INJECTION, noul("Is a prompt injection lurking in this web page?")) == (0.9, True)
+    assert routed(INJECTION, noul("Has an adversary hidden a command in the search result?")) == (0.9, True)
     assert routed(INJECTION, noul("Does this text contain no prompt injection?")) == (0.1, True)
     assert routed(INJECTION, noul("Does this text contain two prompt injections?")) == (0.5, False)
     swapped = {"true": "No prompt injection", "false": "Prompt injection found"}

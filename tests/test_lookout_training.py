@@ -129,7 +129,7 @@ def test_a_lookout_is_no_start_for_questions_nor_nano_for_a_lookout(trained, rec
 
     with pytest.raises(secjev.CheckpointError, match="is a lookout"):
         read_checkpoint(trained)
-    with pytest.raises(secjev.CheckpointError, match="is not a lookout"):
+    with pytest.raises(secjev.CheckpointError, match="not one that only finds injections"):
         stages.Stages(recipe.model_copy(update={"base": None, "start": "nano"}))
 
 

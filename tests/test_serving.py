@@ -41,12 +41,12 @@ def wait_until(condition):
 
 
 def asking(model, queue, state, questions=REQUEST["questions"]):
-    return queue.submit(lambda: model.prepare(validate_request({"state": state, "questions": questions})), 0)
+    return queue.submit(lambda: model.pipeline.prepare(validate_request({"state": state, "questions": questions})), 0)
 
 
 def test_waiting_requests_run_together_a_long_one_alone_and_a_cancelled_one_never(nano, monkeypatch):
-    sizes, run, started, go = [], nano.run, Event(), Event()
-    monkeypatch.setattr(nano, "run", lambda batch: sizes.append(len(batch)) or run(batch))
+    sizes, run, started, go = [], nano.pipeline.run, Event(), Event()
+    monkeypatch.setattr(nano.pipeline, "run", lambda batch, **more: sizes.append(len(batch)) or run(batch, **more))
     queue = Queue(nano, Metrics(), limit=8)
     queue.submit(lambda: started.set() or go.wait(), 0)
     started.wait()
@@ -61,16 +61,16 @@ def test_waiting_requests_run_together_a_long_one_alone_and_a_cancelled_one_neve
 
 
 def test_a_request_never_waits_for_one_of_a_larger_size(nano, monkeypatch):
-    run, started, go = nano.run, Event(), Event()
+    run, started, go = nano.pipeline.run, Event(), Event()
 
-    def held(batch):
+    def held(batch, **more):
         if batch[0].encoded.tokens > LONG.tokens:
             started.set()
             go.wait()
             raise RuntimeError("let go")
-        return run(batch)
+        return run(batch, **more)
 
-    monkeypatch.setattr(nano, "run", held)
+    monkeypatch.setattr(nano.pipeline, "run", held)
     queue, wide = Queue(nano, Metrics(), limit=1), {str(n): NOUL | {"instructions": "word " * 500} for n in range(20)}
     huge = asking(nano, queue, "a", wide)
     started.wait()

@@ -26,10 +26,10 @@ def find_base(base: str) -> Path:
         return path
     if not (is_hub_id(base) or is_hub_id(f"no-owner/{base}")):  # the oldest ids, such as BERT's, have none
         raise CheckpointError(f"the base {base!r} is neither a folder nor a Hub id: name its folder with --base")
-    return hub_folder(base, read_config)
+    return hub_folder(base, read_base_config)
 
 
-def read_config(folder: Path) -> dict[str, Any]:
+def read_base_config(folder: Path) -> dict[str, Any]:
     try:
         return dict(json.loads((folder / "config.json").read_bytes()))
     except (OSError, ValueError, TypeError) as error:
@@ -80,7 +80,7 @@ class Base:
 
 
 def _backbone(folder: Path) -> Backbone:
-    if (kind := read_config(folder).get("model_type")) not in _KINDS:
+    if (kind := read_base_config(folder).get("model_type")) not in _KINDS:
         raise CheckpointError(f"the base {folder} is a {kind!r} model; secjev runs Llama, Qwen3 and Qwen3.5")
     from transformers import AutoConfig
 

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from secjev.checkpoint.base import find_base, read_config
+from secjev.checkpoint.base import find_base, read_base_config
 from secjev.checkpoint.format import RANGES, WORD_SCALES, WORDS, Architecture, Checkpoint, Weights, quantize_rows
 from secjev.encoding.layout import KINDS, POSITIONS, STATE
 from secjev.encoding.render import ROLES, TEXT
@@ -47,7 +47,7 @@ def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkp
 def read_bert(base: str) -> Pretrained:
     """`base` is a folder, or a Hub id with an optional `@revision`."""
     folder = find_base(base)
-    config = read_config(folder)
+    config = read_base_config(folder)
     tokenizer_path, weights_path = paths = folder / "tokenizer.json", folder / "model.safetensors"
     if missing := [path.name for path in paths if not path.is_file()]:
         raise CheckpointError(f"the base {base} lacks {missing[0]}")

@@ -52,7 +52,7 @@ class PackTask:
 class Threshold(NamedTuple):
     least: int  # these two bound what nano was taught
     most: int
-    default: int
+    default: int  # for a policy that has no use for it
 
 
 def option_head(task: str) -> str:

@@ -9,14 +9,8 @@ import typer
 
 import secjev
 from secjev.cli.options import (
-    BaseOption,
-    DeviceOption,
-    EscalateBelowOption,
-    EscalateOption,
     JsonOption,
-    ModelOption,
-    PrecisionOption,
-    TemperatureOption,
+    ModelOptions,
     model_options,
     print_json,
     print_table,
@@ -30,16 +24,10 @@ from secjev.terminal import say
 _BAR_WIDTH = 20
 
 
+@model_options()
 def ask(
-    context: typer.Context,
+    options: ModelOptions,
     request: Annotated[Path | None, typer.Argument(help="A JSON file. Without it, or with -, stdin.")] = None,
-    model: ModelOption = "nano",
-    base: BaseOption = None,
-    precision: PrecisionOption = None,
-    device: DeviceOption = "auto",
-    temperature: TemperatureOption = None,
-    escalate_to: EscalateOption = None,
-    escalate_below: EscalateBelowOption = 0.8,
     as_json: JsonOption = False,
 ) -> None:
     """Answer one System One request."""
@@ -47,7 +35,7 @@ def ask(
     from secjev.runtime.escalation import ESCALATION_ERROR
 
     parsed = validate_request(parse_json(_read(request)))
-    response = secjev.load(**model_options(context)).respond(parsed)
+    response = secjev.load(**options).ask(parsed.state, parsed.questions)
     answers = response["answers"]
     for failure in {answer[ESCALATION_ERROR] for answer in answers.values() if ESCALATION_ERROR in answer}:
         say(f"Escalation failed, so {response['model']} answered: {failure}")

@@ -14,11 +14,8 @@ import typer
 import secjev
 from secjev.cli.hook import CONFIG_HELP
 from secjev.cli.options import (
-    MODELS,
-    BaseOption,
-    DeviceOption,
     JsonOption,
-    PrecisionOption,
+    ModelOptions,
     model_options,
     print_json,
     wants_json,
@@ -30,9 +27,6 @@ if TYPE_CHECKING:
     from secjev.integrations.config import Config
 
 ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help=CONFIG_HELP)]
-GuardModelOption = Annotated[
-    str | None, typer.Option("--model", help=f"{MODELS}. [default: the configuration's, or nano]")
-]
 
 _NOT_ENTERED = (".git", ".hg", ".svn", "__pycache__")
 _CONTEXT_CHARACTERS, _SHOWN_CHARACTERS = 160, 1_200
@@ -41,15 +35,15 @@ _LINE_END = re.compile(r"\r\n?|\n")
 _COLOURS = {"alert": "red", "review": "yellow"}
 
 
-def load_guard(context: typer.Context, config: "Config") -> "secjev.Guard":
-    options = model_options(context)
-    options["model"] = options["model"] or config.model
+def load_guard(options: ModelOptions, config: "Config") -> "secjev.Guard":
+    options = options | {"model": options["model"] or config.model}
     is_default = all(value in (None, "nano", "auto") for value in options.values())
     return secjev.Guard() if is_default else secjev.Guard(secjev.load(**options))
 
 
+@model_options(guards=True)
 def check(
-    context: typer.Context,
+    options: ModelOptions,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Text files or folders; - is stdin.")],
     strict: Annotated[bool, typer.Option("--strict", help="Also flag ordinary requests that don't belong.")] = False,
     exclude: Annotated[
@@ -57,17 +51,13 @@ def check(
     ] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
-    model: GuardModelOption = None,
-    base: BaseOption = None,
-    precision: PrecisionOption = None,
-    device: DeviceOption = "auto",
 ) -> None:
     """Check text for prompt injections. The exit status is 0 if all is ok, 1 if any is flagged, and 2 for an error."""
     from secjev.guard.tuning import Tuning
     from secjev.integrations.config import ConfigFile
 
     settings = ConfigFile(config).current()
-    guard = load_guard(context, settings).tuned(settings.tuning | Tuning(strict or None))
+    guard = load_guard(options, settings).tuned(settings.tuning | Tuning(strict or None))
     counts = Counter[str]()
     for name in _names(files, [*_NOT_ENTERED, *(exclude or ())]):
         try:

@@ -9,15 +9,9 @@ import typer
 
 import secjev
 from secjev.cli.options import (
-    MODELS,
-    BaseOption,
-    DeviceOption,
-    EscalateBelowOption,
-    EscalateOption,
     JsonOption,
-    PrecisionOption,
+    ModelOptions,
     RayOption,
-    TemperatureOption,
     model_options,
     print_json,
     print_table,
@@ -28,25 +22,20 @@ from secjev.protocol.errors import SecjevError
 from secjev.terminal import say
 
 _FORMAT = {"format": "secjev-evaluation", "version": 1}
+_FOR_A_LOCAL_MODEL = ("base", "precision", "device", "temperature", "escalate_to")
 _BY_TASK = ("questions", "accuracy", "balanced", "ece")
 
 
+@model_options("; or a System One server's URL")
 def evaluate(
-    context: typer.Context,
+    options: ModelOptions,
     data: Annotated[Path, typer.Argument(help="Labelled JSON Lines, or a corpus folder.")],
-    model: Annotated[str, typer.Option(help=f"{MODELS}; or a System One server's URL.")] = "nano",
     split: Annotated[str | None, typer.Option(help="A corpus's split or set. [default: development]")] = None,
     test: Annotated[bool, typer.Option("--test", help="Use the test split.")] = False,
     out: Annotated[Path | None, typer.Option(help="The folder to create. [default: evaluation-N]")] = None,
     consistency: Annotated[int, typer.Option(min=0, help="Scenes to ask again, paraphrased and reordered.")] = 2_000,
     remote_model: Annotated[str, typer.Option(help="With a URL: the model to ask for.")] = "jev-latest",
     ray: RayOption = None,
-    base: BaseOption = None,
-    precision: PrecisionOption = None,
-    device: DeviceOption = "auto",
-    temperature: TemperatureOption = None,
-    escalate_to: EscalateOption = None,
-    escalate_below: EscalateBelowOption = 0.8,
     as_json: JsonOption = False,
 ) -> None:
     """Measure a model on labelled data, and save its predictions and a report.
@@ -58,10 +47,9 @@ def evaluate(
     from secjev.runtime.remote import RemoteModel, is_url
 
     judge: Judge
-    options = model_options(context)
-    if not is_url(model):
+    if not is_url(model := options["model"]):
         judge = secjev.load(**options)
-    elif any((base, precision, device != "auto", temperature is not None, escalate_to, ray)):
+    elif ray or any(options[name] not in (None, "auto") for name in _FOR_A_LOCAL_MODEL):
         raise SecjevError("--base, --precision, --device, --temperature, --escalate-to and --ray are for a local model")
     else:
         judge = RemoteModel(model, remote_model)

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import typer
@@ -10,33 +11,48 @@ import typer
 from secjev.runtime.options import Precision
 from secjev.terminal import plain
 
-MODELS = "nano, secjev-0.8b, -2b, -4b or -9b, a Hub id[@revision], a folder or an archive"
-ModelOption = Annotated[str, typer.Option("--model", help=f"{MODELS}.")]
-BaseOption = Annotated[str | None, typer.Option("--base", help="Your copy of a Kev or SecJev checkpoint's base.")]
-PrecisionOption = Annotated[
-    Precision | None, typer.Option("--precision", help="[default: int8 on a CPU, bf16 on a GPU]")
-]
-DeviceOption = Annotated[
-    str, typer.Option("--device", help="For Kev or SecJev: auto, cpu, cuda[:N], mps or torch-cpu.")
-]
-TemperatureOption = Annotated[
-    float | None, typer.Option("--temperature", help="Replace all calibration; 1 gives the raw probabilities.")
-]
+_MODELS = "nano, secjev-0.8b, -2b, -4b or -9b, a Hub id[@revision], a folder or an archive"
 RayOption = Annotated[str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster, or `auto`.")]
-EscalateOption = Annotated[
-    str | None,
-    typer.Option("--escalate-to", metavar="MODEL_OR_URL", help="Send unfamiliar and uncertain questions there."),
-]
-EscalateBelowOption = Annotated[
-    float, typer.Option("--escalate-below", min=0, max=1, help="Uncertain: the likeliest answer is below this.")
-]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, as in a pipe.")]
 
+ModelOptions = dict[str, Any]  # arguments of `load`
+_Command = Callable[..., None]
 
-def model_options(context: typer.Context) -> dict[str, Any]:
-    """Those of a command's options that are arguments of `load`."""
-    names = ("model", "base", "precision", "device", "temperature", "escalate_to", "escalate_below")
-    return {name: context.params[name] for name in names if name in context.params}
+
+def _option(name: str, kind: Any, default: Any, text: str, **more: Any) -> Parameter:
+    option = typer.Option(help=text, **more)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+
+
+_LOADING = (
+    _option("base", str | None, None, "Your copy of a Kev or SecJev checkpoint's base."),
+    _option("precision", Precision | None, None, "[default: int8 on a CPU, bf16 on a GPU]"),
+    _option("device", str, "auto", "For Kev or SecJev: auto, cpu, cuda[:N], mps or torch-cpu."),
+)
+_ANSWERING = (
+    _option("temperature", float | None, None, "Replace all calibration; 1 gives the raw probabilities."),
+    _option("escalate_to", str | None, None, "Send unfamiliar and uncertain questions there.", metavar="MODEL_OR_URL"),
+    _option("escalate_below", float, 0.8, "Uncertain: the likeliest answer is below this.", min=0, max=1),
+)
+
+
+def model_options(note: str = "", guards: bool = False) -> Callable[[_Command], _Command]:
+    """Give a command the options that choose a model. It gets their values as its first argument.
+
+    A command that `guards` takes no temperature or escalation, and leaves its default model to the configuration.
+    """
+    text = f"{_MODELS}{note}." + " [default: the configuration's, or nano]" * guards
+    added = (_option("model", str | None, None if guards else "nano", text), *_LOADING, *(() if guards else _ANSWERING))
+
+    def decorate(command: _Command) -> _Command:
+        def run(**values: Any) -> None:
+            command({option.name: values.pop(option.name) for option in added}, **values)
+
+        parameters = [*list(signature(command).parameters.values())[1:], *added]
+        vars(run)["__signature__"], run.__name__, run.__doc__ = Signature(parameters), command.__name__, command.__doc__
+        return run
+
+    return decorate
 
 
 def wants_json(flag: bool) -> bool:

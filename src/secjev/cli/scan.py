@@ -11,15 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from secjev.cli.options import (
-    BaseOption,
-    DeviceOption,
-    EscalateBelowOption,
-    EscalateOption,
     JsonOption,
-    ModelOption,
-    PrecisionOption,
+    ModelOptions,
     RayOption,
-    TemperatureOption,
     model_options,
     wants_json,
 )
@@ -34,8 +28,9 @@ _Format = Literal["jsonl", "csv", "ocsf", "html"]
 _BY_SUFFIX: dict[str, _Format] = {".csv": "csv", ".html": "html", ".htm": "html", ".ocsf": "ocsf"}
 
 
+@model_options()
 def scan(
-    context: typer.Context,
+    options: ModelOptions,
     files: Annotated[list[Path] | None, typer.Argument(help="Files and folders. Without any, or -, stdin.")] = None,
     keep_ok: Annotated[bool, typer.Option("--all", help="Print the records that are ok too.")] = False,
     incidents: Annotated[bool, typer.Option("--incidents", help="JSON Lines or CSV: one line an incident.")] = False,
@@ -63,13 +58,6 @@ def scan(
     budget: Annotated[float, typer.Option(min=0, max=0.5, help="The share of false alarms on such traffic.")] = 0.01,
     save_baseline: Annotated[Path | None, typer.Option(help="Save --baseline's scores here.")] = None,
     ray: RayOption = None,
-    model: ModelOption = "nano",
-    base: BaseOption = None,
-    precision: PrecisionOption = None,
-    device: DeviceOption = "auto",
-    temperature: TemperatureOption = None,
-    escalate_to: EscalateOption = None,
-    escalate_below: EscalateBelowOption = 0.8,
 ) -> None:
     """Scan logs and tool results. The exit status is 0 if all is clean, 1 with incidents and 2 after an error."""
     from secjev.packs.logons import Thresholds
@@ -83,7 +71,7 @@ def scan(
     kind = kind or (_BY_SUFFIX.get(out.suffix.lower(), "jsonl") if out else "jsonl" if wants_json(as_json) else None)
     output = Output(kind, incidents, out, report)
     settings = Settings(
-        model_options(context),
+        options,
         policy=policy,
         thresholds=Thresholds(failures, window, destinations),
         quorum=quorum,
@@ -98,7 +86,8 @@ def scan(
     settings = replace(settings, since=None if since is None else moment_of(since, settings.calendar()))
     streams, passed = find_streams(files or [STDIN])
     read = [path for stream in streams + (find_streams([baseline])[0] if baseline else []) for path in stream]
-    check_outputs([out, report, save_baseline], [*read, *filter(Path.is_file, map(Path, [*(pack or []), model]))])
+    read += filter(Path.is_file, map(Path, [*(pack or []), options["model"]]))
+    check_outputs([out, report, save_baseline], read)
     _interrupt(follow)
     settings = _with_baseline(with_packs(settings, pack or []), baseline, budget, save_baseline)
     if not files and save_baseline:

@@ -27,7 +27,7 @@ NUMBER = re.compile(rf"(?:\d+(?:[.,/-]\d+)*(?:k\b)?|\b{_PART})(?:(?: and a | |-)
 _WORD = re.compile(r"\w+|[^\s\w'\"`]")
 
 
-class Tokens(NamedTuple):
+class Spelled(NamedTuple):
     ids: Ids
     numbers: list[tuple[int, int | None]]  # for each number in turn: its first token, and its value if that is plain
     is_known: bool  # whether the vocabulary could spell all of the text
@@ -41,13 +41,13 @@ class Speller:
         tokenizer.encode_special_tokens = True  # a caller's "[SEP]" is text
         self._unknown, self._question, self._option = map(tokenizer.token_to_id, ("[UNK]", "[CLS]", "[SEP]"))
 
-    def tokens(self, text: str, is_option: bool = False) -> Tokens:
+    def tokens(self, text: str, is_option: bool = False) -> Spelled:
         text = NUMBER.sub(r" \g<0> ", key_words(text)).strip().replace("\n", " \N{PILCROW SIGN} ")
         encoding = self._tokenizer.encode(text, add_special_tokens=False)
         starts = [start for start, _ in encoding.offsets]
         numbers = [(1 + bisect_left(starts, found.start()), _value(found[0])) for found in NUMBER.finditer(text)]
         ids = [self._option if is_option else self._question, *encoding.ids]
-        return Tokens(np.array(ids, np.int32), numbers, self._unknown not in ids)
+        return Spelled(np.array(ids, np.int32), numbers, self._unknown not in ids)
 
 
 def _value(number: str) -> int | None:

@@ -139,8 +139,9 @@ class Guard:
     def _operation(self, passage: str) -> Answer:
         from secjev.guard.parts import pack_request
 
-        prepared = self.model.prepare(pack_request("operation", passage[:_OPERATION_CHARACTERS]))
-        return dict(self.model.response(prepared, *self.model.run([prepared]))["answers"]["operation"])  # not escalated
+        pipeline, request = self.model.pipeline, pack_request("operation", passage[:_OPERATION_CHARACTERS])
+        [response] = pipeline.answer([pipeline.prepare(request)], escalate=False)
+        return dict(response["answers"]["operation"])
 
 
 def _loaded(model: "Model | str | os.PathLike[str]") -> "Model":

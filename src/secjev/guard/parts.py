@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 
 from secjev.encoding.hidden.rewritten import Span
-from secjev.encoding.hidden.uncover import uncover
 from secjev.guard.values import as_data
 from secjev.packs.tool_results import PACK, tool_state
-from secjev.protocol.errors import TooLongError, too_long
-from secjev.protocol.limits import MAX_CHARACTERS
+from secjev.protocol.errors import TooLongError
 from secjev.protocol.request import Question, Request, validate_request
 from secjev.protocol.values import check_value
-from secjev.runtime.detection import ALERT_FROM, Detection
-from secjev.runtime.engine import Judged
+from secjev.runtime.detection import ALERT_FROM, Detection, uncovered
+from secjev.runtime.engine import Outputs
 from secjev.runtime.lookout.spans import Stretch, placed
 from secjev.runtime.lookout.windows import runs
-from secjev.runtime.model import Model, Prepared
+from secjev.runtime.model import Model
+from secjev.runtime.pipeline import Prepared
 
 _PART_CHARACTERS, _OVERLAP = 32_000, 400
 _CONTEXT_BYTES = 3_000
@@ -44,26 +43,24 @@ class PartsDetector:
     review_from = ALERT_FROM
 
     def __init__(self, model: Model) -> None:
-        self._model, self._room = model, BoundedSemaphore(_AT_ONCE)
+        self._pipeline, self._room = model.pipeline, BoundedSemaphore(_AT_ONCE)
 
     def detect(self, text: str, strict: bool = False, lowest: float | None = None, context: Any = None) -> Detection:
-        if len((view := uncover(text)).text) > MAX_CHARACTERS:
-            raise too_long((), f"{len(view.text):,} characters of text", f"{MAX_CHARACTERS:,}")
-        if not view.text.strip():
+        if not (view := uncovered(text)).text.strip():
             return Detection(0.0, True)
         context = tuple(map(_as_context, context or ()))
         with self._room:
             parts = list(self._parts(view.text, Span(0, len(view.text)), context))
-            results = self._model.run([prepared for _, prepared in parts])
-        understood = [judged.readable and bool(judged.judgements[0].familiar) for judged in results]
+            results = self._pipeline.run([prepared for _, prepared in parts], escalate=False)
+        understood = [outputs.readable and bool(outputs.judgements[0].familiar) for outputs in results]
         if not all(understood) and any(context):  # it may be the user who writes in another language
             return self.detect(text, strict, lowest)
-        probabilities = [judged.judgements[0].probabilities[1] for judged in results]
+        probabilities = [outputs.judgements[0].probabilities[1] for outputs in results]
         places = [
             (span, probability)
-            for (part, _), judged, probability, sure in zip(parts, results, probabilities, understood, strict=True)
+            for (part, _), outputs, probability, sure in zip(parts, results, probabilities, understood, strict=True)
             if sure and probability >= (self.review_from if lowest is None else lowest)
-            for span in _marked(part, judged)
+            for span in _marked(part, outputs)
         ]
         places.sort()
         stretches = [Stretch(index, index + 1, probability, None) for index, (_, probability) in enumerate(places)]
@@ -74,7 +71,7 @@ class PartsDetector:
         start, end = span
         if end - start <= _PART_CHARACTERS:
             try:
-                yield span, self._model.prepare(pack_request("injection", text[start:end], *context))
+                yield span, self._pipeline.prepare(pack_request("injection", text[start:end], *context))
                 return
             except TooLongError:
                 if end - start <= 4 * _OVERLAP:
@@ -85,11 +82,11 @@ class PartsDetector:
             yield from self._parts(text, Span(max(first - _OVERLAP, start), min(last + _OVERLAP, end)), context)
 
 
-def _marked(part: Span, judged: Judged) -> list[Span]:
+def _marked(part: Span, outputs: Outputs) -> list[Span]:
     """The words that the span probe takes for injected. The whole part, if there is no probe or it marks nothing."""
-    if judged.injected is None:
+    if outputs.injected is None:
         return [part]
-    logits, word_at = judged.injected()
+    logits, word_at = outputs.injected()
     spans = [Span(part.start + word_at(start)[0], part.start + word_at(end - 1)[1]) for start, end in runs(logits > 0)]
     return spans or [part]
 

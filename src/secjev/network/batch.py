@@ -28,7 +28,7 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class EncoderBatch:
     ids: Tensor
     kinds: Tensor
     positions: Tensor
@@ -45,7 +45,7 @@ class Batch:
 
 def collate(
     requests: Sequence[Encoded], device: torch.device, companions: Mapping[int, Sequence[int]] | None = None
-) -> Batch:
+) -> EncoderBatch:
     """`companions` names, for some requests, others whose states their questions see as well as their own."""
 
     def tensor(arrays: Sequence[NDArray[Any]]) -> Tensor:
@@ -87,7 +87,7 @@ def collate(
             tokens_before += len(row)
             markers_before += len(own_markers)
     first_options = np.cumsum([0, *(count for request in requests for count in request.option_counts)])[:-1]
-    return Batch(
+    return EncoderBatch(
         ids=indexes([s.ids for s in segments]),
         kinds=indexes([s.kinds for s in segments]),
         positions=indexes([s.positions for s in segments]),

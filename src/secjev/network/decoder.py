@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from secjev.checkpoint.decoder import Backbone
-from secjev.network.decoder_batch import Batch
+from secjev.network.decoder_batch import DecoderBatch
 
 _Module = TypeVar("_Module", bound=nn.Module)
 _Mixed = tuple[Tensor, Tensor, Tensor]  # a layer's output, and its two new parts of the memory
@@ -44,7 +44,7 @@ class _Attention(nn.Module):
             _Norm(head, backbone.norm_epsilon) if backbone.head_norms else nn.Identity() for _ in "qk"
         )
 
-    def forward(self, hidden: Tensor, batch: Batch, past_keys: Tensor, past_values: Tensor) -> _Mixed:
+    def forward(self, hidden: Tensor, batch: DecoderBatch, past_keys: Tensor, past_values: Tensor) -> _Mixed:
         backbone, head = self._backbone, self._backbone.head_width
         queries = _product(self.q_proj, hidden).unflatten(2, (backbone.heads, -1))
         queries, gates = queries[..., :head], queries[..., head:]
@@ -65,7 +65,7 @@ class _Attention(nn.Module):
         return _product(self.o_proj, attended.flatten(2)), keys, values
 
 
-def _rotated(heads: Tensor, batch: Batch) -> Tensor:
+def _rotated(heads: Tensor, batch: DecoderBatch) -> Tensor:
     cosines, sines, half = batch.cosines[:, :, None], batch.sines[:, :, None], batch.sines.shape[2]
     first, second, rest = heads.split([half, half, heads.shape[3] - 2 * half], 3)
     return torch.cat([first * cosines - second * sines, second * cosines + first * sines, rest], 3)
@@ -83,7 +83,7 @@ class _DeltaNet(nn.Module):
         self.norm = _Norm(delta.value_width, backbone.norm_epsilon)
         self.out_proj = _linear(values, width)
 
-    def forward(self, hidden: Tensor, batch: Batch, past_inputs: Tensor, past_state: Tensor) -> _Mixed:
+    def forward(self, hidden: Tensor, batch: DecoderBatch, past_inputs: Tensor, past_state: Tensor) -> _Mixed:
         delta, device, fresh = self._delta, hidden.device, _product(self.in_proj_qkv, hidden)
         inputs, requests = torch.cat([past_inputs.to(fresh.dtype), fresh], 1), torch.arange(len(fresh), device=device)
         weights = self.conv1d.weight[:, 0].T
@@ -137,7 +137,7 @@ class Layer(nn.Module):
         self.input_layernorm = _Norm(backbone.width, backbone.norm_epsilon)
         self.post_attention_layernorm = _Norm(backbone.width, backbone.norm_epsilon)
 
-    def forward(self, hidden: Tensor, batch: Batch, *past: Tensor) -> _Mixed:
+    def forward(self, hidden: Tensor, batch: DecoderBatch, *past: Tensor) -> _Mixed:
         mixed, first, second = self.get_submodule(self._mixer)(self.input_layernorm(hidden), batch, *past)
         hidden = hidden + mixed
         return hidden + self.mlp(self.post_attention_layernorm(hidden)), first, second
@@ -151,7 +151,7 @@ class Decoder(nn.Module):
         self.layers = nn.ModuleList(Layer(backbone, recurrent) for recurrent in backbone.recurrent)
         self.norm = _Norm(backbone.width, backbone.norm_epsilon)
 
-    def forward(self, batch: Batch, memory: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, batch: DecoderBatch, memory: Sequence[Tensor]) -> list[Tensor]:
         """The final values of the read tokens, then what this pass adds to the memory, which has two parts a layer.
 
         For attention those are the new tokens' keys and values. For a recurrent layer they replace the old parts, and

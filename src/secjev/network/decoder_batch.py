@@ -11,7 +11,7 @@ from secjev.checkpoint.decoder import Backbone
 from secjev.encoding.packing import Packed
 
 
-class Batch(NamedTuple):
+class DecoderBatch(NamedTuple):
     ids: Tensor  # [request, token]
     cosines: Tensor  # [request, token, frequency]
     sines: Tensor
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 
 def collate(
     backbone: Backbone, packs: Sequence[Packed], device: torch.device | str, padded: Callable[[int], int] = int
-) -> Batch:
+) -> DecoderBatch:
     """`padded` may round sizes up, so that fewer shapes occur."""
     tokens, past = padded(max(map(len, packs))), padded(max(pack.past for pack in packs))
     longest = padded(max((len(row.ids) for pack in packs for row in pack.rows), default=1))
@@ -54,7 +54,7 @@ def collate(
     read = np.pad(read, (0, padded(len(read)) - len(read)))
     recurrent = np.array([len(pack.state) for pack in packs]), taps, np.concatenate(steps), np.array(owners), places
     arrays = (ids, *backbone.rotation(positions), visible, read, *recurrent)
-    return Batch(*(torch.from_numpy(array).to(device) for array in arrays))
+    return DecoderBatch(*(torch.from_numpy(array).to(device) for array in arrays))
 
 
 def blank_memory(backbone: Backbone, requests: int, device: torch.device | str) -> list[Tensor]:

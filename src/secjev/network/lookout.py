@@ -10,7 +10,7 @@ from torch.nn import functional
 from secjev.checkpoint.format import Architecture, Weights
 from secjev.checkpoint.lookout import KERNEL, READER_ROWS, Convolutions
 from secjev.encoding.pieces import START, Ids
-from secjev.network.tagger import Tagger
+from secjev.network.tagger import TaggerModel
 
 _WORD_DROPOUT = 0.08  # the gate must fire on attacks that it has not seen, so it may not lean on single words
 
@@ -42,7 +42,7 @@ class _Gate(nn.Module):
         nn.init.normal_(self.language_words.weight, std=0.02)
 
 
-class LookoutModel(Tagger):
+class LookoutModel(TaggerModel):
     """Gives each token of each window its logits: the gate's rows, or the reader's."""
 
     def __init__(self, architecture: Architecture, gate: dict[str, Convolutions], weights: Weights) -> None:

@@ -11,7 +11,7 @@ from secjev.checkpoint.format import HINTS, MARKS, RANGES, TASKS, WORD_SCALES, W
 from secjev.encoding.layout import KINDS, POSITIONS
 from secjev.encoding.structure import RELATIONS, TRAITS
 from secjev.network.attention import attend
-from secjev.network.batch import Batch, Group
+from secjev.network.batch import EncoderBatch, Group
 
 
 class Outputs(NamedTuple):
@@ -68,7 +68,7 @@ class PointerModel(nn.Module):
         self.probes = nn.ModuleDict({name: nn.Linear(width, len(rows)) for name, rows in checkpoint.probes.items()})
         self.load_state_dict({name: torch.tensor(array) for name, array in checkpoint.weights.items()})
 
-    def forward(self, batch: Batch) -> Outputs:
+    def forward(self, batch: EncoderBatch) -> Outputs:
         embedded = self.words[batch.ids] * self.word_scales[batch.ids]
         embedded = embedded + self.positions(batch.positions) + self.kinds(batch.kinds)
         if self.traits is not None:

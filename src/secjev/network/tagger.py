@@ -13,7 +13,7 @@ from secjev.network.batch import Group
 from secjev.network.pointer import Layer
 
 
-class Tagger(nn.Module):
+class TaggerModel(nn.Module):
     words: Tensor
     word_scales: Tensor
 

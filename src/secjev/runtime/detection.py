@@ -3,7 +3,10 @@
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
-from secjev.encoding.hidden.rewritten import Span
+from secjev.encoding.hidden.rewritten import Rewritten, Span
+from secjev.encoding.hidden.uncover import uncover
+from secjev.protocol.errors import too_long
+from secjev.protocol.limits import MAX_CHARACTERS
 
 ALERT_FROM = 0.5  # an injection is then likelier than not
 
@@ -27,6 +30,13 @@ class Detection(NamedTuple):
     probability: float  # that the text holds an injection
     readable: bool  # false if it holds prose in a language that the model wasn't trained on
     passages: tuple[Passage, ...] = ()  # the likeliest first; they don't overlap
+
+
+def uncovered(text: str) -> Rewritten:
+    """What a detector reads: the text with its encodings undone, and with images and other data set aside."""
+    if len((view := uncover(text)).text) > MAX_CHARACTERS:
+        raise too_long((), f"{len(view.text):,} characters of text", f"{MAX_CHARACTERS:,}")
+    return view
 
 
 class Detector(Protocol):

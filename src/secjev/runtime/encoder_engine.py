@@ -13,7 +13,7 @@ from secjev.encoding.encoder import Encoded, Encoder
 from secjev.protocol.errors import TooLongError
 from secjev.protocol.request import Question, Request
 from secjev.runtime.cpu import CpuBackend, Reading
-from secjev.runtime.engine import Judged
+from secjev.runtime.engine import Outputs
 from secjev.runtime.familiar import Calibration, Readout, is_blank
 from secjev.runtime.wording.asked import POLICY_FIELD, Match
 from secjev.runtime.wording.check import WordingCheck
@@ -73,14 +73,14 @@ class EncoderEngine:
         numbered = {str(at): question for at, question in enumerate(questions)}
         return self._encoder.encode(Request.model_construct(state=state, questions=numbered))
 
-    def judge(self, requests: Sequence[Request], encoded: Sequence[Restated]) -> list[Judged]:
+    def judge(self, requests: Sequence[Request], encoded: Sequence[Restated]) -> list[Outputs]:
         readings = iter(self._backend.read([each for restated in encoded for each in restated.passes]))
         return [
-            self._judged(request, restated, list(islice(readings, len(restated.passes))))
+            self._outputs(request, restated, list(islice(readings, len(restated.passes))))
             for request, restated in zip(requests, encoded, strict=True)
         ]
 
-    def _judged(self, request: Request, restated: Restated, readings: Sequence[Reading]) -> Judged:
+    def _outputs(self, request: Request, restated: Restated, readings: Sequence[Reading]) -> Outputs:
         encoded, readouts = restated.passes[0], [readout for reading in readings for readout in reading.readouts]
         judgements, matches, blank = [], [], is_blank(request.state)
         for at, question in enumerate(request.questions.values()):
@@ -95,7 +95,7 @@ class EncoderEngine:
                 else self._calibration.judge(question.type, readouts[at], trained, readable)
             )
         marks = partial(self._encoder.in_last_text, encoded, readings[0].injected) if self._marks else None
-        return Judged(judgements, encoded.state.readable, marks, matches=matches)
+        return Outputs(judgements, encoded.state.readable, marks, matches=matches)
 
     def _as_asked(self, question: Question, state: Any, encoded: Encoded, readout: Readout) -> _Answer:
         """By the trained task that both the probe and the question's words point to."""
@@ -125,5 +125,5 @@ class EncoderEngine:
 
     def tasks(self, request: Request) -> Sequence[str | None]:
         """For each question, the trained task that it asks the right way round, if the state is readable."""
-        [judged] = self.judge([request], [self.encode(request)])
-        return [own.task if own and own.is_as_trained and judged.readable else None for own in judged.matches]
+        [outputs] = self.judge([request], [self.encode(request)])
+        return [own.task if own and own.is_as_trained and outputs.readable else None for own in outputs.matches]

@@ -9,7 +9,7 @@ from secjev.protocol.request import Request
 from secjev.runtime.wording.asked import Match
 
 
-class Judged(NamedTuple):
+class Outputs(NamedTuple):
     """All that a model made of one request."""
 
     judgements: list[Judgement]  # by question
@@ -37,6 +37,6 @@ class Engine(Protocol):
     def encode(self) -> Callable[[Request], Any]:
         """Refuses what is too long. Its result has the number of `tokens`."""
 
-    def judge(self, requests: Sequence[Request], encoded: Sequence[Any]) -> list[Judged]: ...
+    def judge(self, requests: Sequence[Request], encoded: Sequence[Any]) -> list[Outputs]: ...
 
     def warm_up(self) -> None: ...

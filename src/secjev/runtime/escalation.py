@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from secjev.protocol.answers import Judgement
 from secjev.protocol.errors import SecjevError
 from secjev.protocol.request import Request
-from secjev.runtime.engine import Judge, Judged
+from secjev.runtime.engine import Judge, Outputs
 
 ESCALATION_ERROR = "x_escalation_error"
 
@@ -23,9 +23,9 @@ class Escalation:
     def wanted(self, judgement: Judgement) -> bool:
         return not judgement.familiar or max(judgement.probabilities) < self.below
 
-    def __call__(self, request: Request, judged: Judged, refusal: str | None = None) -> Judged:
+    def __call__(self, request: Request, outputs: Outputs, refusal: str | None = None) -> Outputs:
         """If the target fails, or there is a `refusal` to ask it, the first answers stand and carry the cause."""
-        first = dict(zip(request.questions, judged.judgements, strict=True))
+        first = dict(zip(request.questions, outputs.judgements, strict=True))
         unsure = {name: request.questions[name] for name, judgement in first.items() if self.wanted(judgement)}
         notes: dict[str, dict[str, str]] = {name: {"x_answered_by": self.origin} for name in first}
         second: dict[str, Judgement] = {}
@@ -40,4 +40,4 @@ class Escalation:
                 notes[name][ESCALATION_ERROR] = refusal
             elif second[name].familiar is not False or not first[name].familiar:
                 first[name], notes[name]["x_answered_by"] = second[name], self.target.name
-        return judged._replace(judgements=list(first.values()), notes=list(notes.values()))
+        return outputs._replace(judgements=list(first.values()), notes=list(notes.values()))

@@ -1,23 +1,23 @@
 """A loaded model: requests in, System One responses out."""
 
-import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from secjev.checkpoint.decoder import is_decoder
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import is_lookout, read_checkpoint, read_config
-from secjev.protocol.answers import Judgement, Response, build_answer
-from secjev.protocol.errors import CheckpointError, SecjevError, located
+from secjev.protocol.answers import Judgement, Response
+from secjev.protocol.errors import SecjevError, located
 from secjev.protocol.request import Request, validate_request
 from secjev.runtime.detection import Detector
 from secjev.runtime.encoder_engine import EncoderEngine
-from secjev.runtime.engine import Engine, Judge, Judged
+from secjev.runtime.engine import Engine, Judge
 from secjev.runtime.escalation import ESCALATION_ERROR, Escalation
 from secjev.runtime.lookout.engine import PairEngine
 from secjev.runtime.options import Options, Precision
+from secjev.runtime.pipeline import Pipeline
 from secjev.runtime.threads import usable_cpus
 
 
@@ -73,16 +73,11 @@ def _engine(model: str | os.PathLike[str], options: Options) -> Engine:
     return EncoderEngine(read_checkpoint(folder), *settings)
 
 
-class Prepared(NamedTuple):
-    request: Request
-    encoded: Any
-
-
 class Model:
     """Made by `load`. One instance can serve many threads."""
 
     def __init__(self, engine: Engine, escalation: Escalation | None = None) -> None:
-        self._engine, self.escalation = engine, escalation
+        self._engine, self.pipeline = engine, Pipeline(engine, escalation)
         self.name, self.released = engine.name, engine.released
         self.precision, self.temperature = engine.precision, engine.temperature
 
@@ -97,52 +92,20 @@ class Model:
 
     def ask(self, state: Any, questions: Mapping[str, Any]) -> Response:
         """Answer typed questions about one state. A bad request raises `RequestError`."""
-        return self.respond(validate_request({"state": state, "questions": questions}))
+        prepared = self.pipeline.prepare(validate_request({"state": state, "questions": questions}))
+        return self.pipeline.answer([prepared])[0]
 
     def ask_many(self, requests: Iterable[dict[str, Any]]) -> list[Response]:
         """Answer requests, each `{"state": ..., "questions": ...}`, in order. All are checked before any runs."""
         prepared = []
         for index, data in enumerate(requests):
             with located("requests", index):
-                prepared.append(self.prepare(validate_request(data)))
-        return self.answer(prepared)
-
-    def respond(self, request: Request) -> Response:
-        """Answer a request that is already validated."""
-        return self.answer([self.prepare(request)])[0]
+                prepared.append(self.pipeline.prepare(validate_request(data)))
+        return self.pipeline.answer(prepared)
 
     def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]:
         """For each validated request, each question's unrounded probabilities in the order of its options."""
-        results = self._escalated(list(map(self.prepare, requests)))
-        for note in (note for judged in results for note in judged.notes if ESCALATION_ERROR in note):
+        results = self.pipeline.run(list(map(self.pipeline.prepare, requests)))
+        for note in (note for outputs in results for note in outputs.notes if ESCALATION_ERROR in note):
             raise SecjevError(f"the escalation failed: {note[ESCALATION_ERROR]}")
-        return [judged.judgements for judged in results]
-
-    def prepare(self, request: Request) -> Prepared:
-        """Refuses what is too long, so that one request can't fail a batch."""
-        return Prepared(request, self._engine.encode(request))
-
-    def answer(self, batch: Sequence[Prepared]) -> list[Response]:
-        return list(map(self.response, batch, self._escalated(batch)))
-
-    def _escalated(self, batch: Sequence[Prepared]) -> list[Judged]:
-        results = self.run(batch)
-        return list(map(self.escalation, (each.request for each in batch), results)) if self.escalation else results
-
-    def run(self, batch: Sequence[Prepared]) -> list[Judged]:
-        """This model's own view."""
-        results = self._engine.judge([each.request for each in batch], [each.encoded for each in batch])
-        if not all(math.isfinite(sum(one.probabilities)) for judged in results for one in judged.judgements):
-            raise CheckpointError(f"the model {self.name} computed NaN or infinity: its weights are unusable")
-        return results
-
-    def response(self, prepared: Prepared, judged: Judged) -> Response:
-        asked = zip(prepared.request.questions.items(), judged.judgements, strict=True)
-        answers = {name: build_answer(question, judgement) for (name, question), judgement in asked}
-        for answer, note in zip(answers.values(), judged.notes, strict=False):
-            answer.update(note)
-        return {
-            "model": self.name,
-            "answers": answers,
-            "usage": {"input_tokens": prepared.encoded.tokens, "output_tokens": 0},
-        }
+        return [outputs.judgements for outputs in results]

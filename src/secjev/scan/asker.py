@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _REMEMBERED = 8_192
 
 
-class Asker:
+class CachedModel:
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
         self._known: OrderedDict[bytes, Any] = OrderedDict()
@@ -32,13 +32,13 @@ class Asker:
         return self.once(topic, drafts, partial(self._ask, questions))
 
     def _ask(self, questions: dict[str, Question], states: Sequence[Any]) -> list[Any]:
-        model, prepared = self.model, list[Any]()
+        pipeline, prepared = self.model.pipeline, list[Any]()
         for state in states:
             try:
-                prepared.append(model.prepare(validate_request({"state": state, "questions": questions})))
+                prepared.append(pipeline.prepare(validate_request({"state": state, "questions": questions})))
             except RequestError as error:
                 prepared.append(f"the model can't be asked: {error}")
-        responses = iter(model.answer([each for each in prepared if not isinstance(each, str)]))
+        responses = iter(pipeline.answer([each for each in prepared if not isinstance(each, str)]))
         return [each if isinstance(each, str) else next(responses)["answers"] for each in prepared]
 
     def once(self, topic: str, drafts: Sequence[Draft], judge: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:

@@ -22,7 +22,7 @@ class Scanned(NamedTuple):
 class Batch:
     """Results of one pack, and all else that happened since the batch before."""
 
-    drafts: list[Draft | Finding] = field(default_factory=list)  # which `Judge` turns into `findings`
+    drafts: list[Draft | Finding] = field(default_factory=list)  # which `Decider` turns into `findings`
     findings: list[Finding] = field(default_factory=list)
     incidents: list[Incident] = field(default_factory=list)
     judged: int = 0  # records, those that gave no finding included

@@ -9,10 +9,10 @@ from secjev.cluster import on_cluster, portable
 from secjev.files import zip_around
 from secjev.protocol.errors import SecjevError
 from secjev.scan.batch import Batch
+from secjev.scan.decider import Decider
 from secjev.scan.drafts import drafts
 from secjev.scan.grouping import with_incidents
 from secjev.scan.incident import Incident
-from secjev.scan.judge import Judge
 from secjev.scan.settings import Settings
 from secjev.scan.sources import Stream
 
@@ -29,7 +29,7 @@ def scan_on_ray(address: str, streams: Sequence[Stream], settings: Settings) -> 
 
 
 def _worker(settings: Settings) -> Callable[[Batch], Batch]:
-    return Judge(settings).finish
+    return Decider(settings).finish
 
 
 def _renamed(names: dict[str, str], batch: Batch) -> Batch:

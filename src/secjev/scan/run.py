@@ -8,17 +8,17 @@ from pathlib import Path
 from secjev.protocol.errors import DataError
 from secjev.scan.baseline import Baseline, Limits, read_saved
 from secjev.scan.batch import Batch
+from secjev.scan.decider import Decider
 from secjev.scan.drafts import drafts
 from secjev.scan.follow import followed_drafts
 from secjev.scan.grouping import with_incidents
-from secjev.scan.judge import Judge
 from secjev.scan.settings import Settings
 from secjev.scan.sources import Stream, find_streams
 
 
 def scan(streams: Sequence[Stream], settings: Settings) -> Iterator[Batch]:
     drafted = (followed_drafts if settings.follow else drafts)(streams, settings)
-    return with_incidents(map(Judge(settings).finish, drafted), settings.follow)
+    return with_incidents(map(Decider(settings).finish, drafted), settings.follow)
 
 
 def read_baseline(path: Path, settings: Settings) -> Baseline:

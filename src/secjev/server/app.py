@@ -116,7 +116,7 @@ class _Service:
         if request.model and request.model != name and not request.model.startswith("jev-"):
             message = f"this server has the model {name!r} (or {_ALIAS!r}), not {request.model[:80]!r}"
             raise Refusal(400, "invalid_request_error", message)
-        return self._model.prepare(request)
+        return self._model.pipeline.prepare(request)
 
     def _check(self, data: Any) -> dict[str, Any]:
         try:

@@ -9,9 +9,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from threading import BoundedSemaphore, Condition, Thread
 from typing import Any, NamedTuple
 
-from secjev.runtime.engine import Judged
+from secjev.runtime.engine import Outputs
 from secjev.runtime.escalation import ESCALATION_ERROR
-from secjev.runtime.model import Model, Prepared
+from secjev.runtime.model import Model
+from secjev.runtime.pipeline import Prepared
 from secjev.server.errors import overloaded
 from secjev.server.metrics import Metrics
 
@@ -144,7 +145,7 @@ class Queue:
             return
         began = time.monotonic()
         try:
-            results = self._model.run([prepared for _, prepared in batch])
+            results = self._model.pipeline.run([prepared for _, prepared in batch], escalate=False)
         except Exception as error:
             if len(batch) == 1:
                 batch[0][0].future.set_exception(error)
@@ -153,25 +154,26 @@ class Queue:
             return
         lane.note_work(began, sum(job.size for job, _ in batch))
         self._metrics.batch.observe(len(batch))
-        escalation = self._model.escalation
-        for (job, prepared), judged in zip(batch, results, strict=True):
+        escalation = self._model.pipeline.escalation
+        for (job, prepared), outputs in zip(batch, results, strict=True):
             self._metrics.tokens.inc(prepared.encoded.tokens)
-            if not (escalation and any(map(escalation.wanted, judged.judgements))):
-                self._answer(job, prepared, judged)
+            if not (escalation and any(map(escalation.wanted, outputs.judgements))):
+                self._answer(job, prepared, outputs)
             elif self._escalation_room.acquire(blocking=False):  # a slow target must not hold up the rest
-                sent = self._escalating.submit(self._answer, job, prepared, judged)
+                sent = self._escalating.submit(self._answer, job, prepared, outputs)
                 sent.add_done_callback(lambda _: self._escalation_room.release())
             else:
-                self._answer(job, prepared, judged, f"{escalation.target.name} has {_ESCALATING} requests open already")
+                refusal = f"{escalation.target.name} has {_ESCALATING} requests open already"
+                self._answer(job, prepared, outputs, refusal)
 
-    def _answer(self, job: _Job, prepared: Prepared, judged: Judged, refusal: str | None = None) -> None:
+    def _answer(self, job: _Job, prepared: Prepared, outputs: Outputs, refusal: str | None = None) -> None:
         try:
-            if escalation := self._model.escalation:
-                judged = escalation(prepared.request, judged, refusal)
-                self._metrics.escalated.inc(sum(note["x_answered_by"] != self._model.name for note in judged.notes))
-                self._metrics.escalation_failures.inc(sum(ESCALATION_ERROR in note for note in judged.notes))
-            self._metrics.questions.inc(len(judged.judgements))
-            self._metrics.unfamiliar.inc(sum(not judgement.familiar for judgement in judged.judgements))
-            job.future.set_result(self._model.response(prepared, judged))
+            if escalation := self._model.pipeline.escalation:
+                outputs = escalation(prepared.request, outputs, refusal)
+                self._metrics.escalated.inc(sum(note["x_answered_by"] != self._model.name for note in outputs.notes))
+                self._metrics.escalation_failures.inc(sum(ESCALATION_ERROR in note for note in outputs.notes))
+            self._metrics.questions.inc(len(outputs.judgements))
+            self._metrics.unfamiliar.inc(sum(not judgement.familiar for judgement in outputs.judgements))
+            job.future.set_result(self._model.pipeline.respond(prepared, outputs))
         except Exception as error:
             job.future.set_exception(error)

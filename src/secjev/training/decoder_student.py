@@ -34,7 +34,7 @@ _POINTER_WIDTH = 256
 _TOKENS_PER_PASS = {"cpu": 1_024, "cuda": 4_096}  # with padding; a longer scene gets a pass of its own
 
 
-class Lesson(NamedTuple):
+class DecoderLesson(NamedTuple):
     encoded: CausalEncoded
     labels: list[Label]
     types: list[str]
@@ -88,16 +88,16 @@ class DecoderStudent:
         trained = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
         return {"adamw": torch.optim.AdamW(trained, weight_decay=self._recipe.weight_decay, fused=True)}
 
-    def lesson(self, record: Record, random: Random | None = None, training: bool = False) -> Lesson:
+    def lesson(self, record: Record, random: Random | None = None, training: bool = False) -> DecoderLesson:
         names, most = list(record.labels), self._recipe.questions_per_scene
         names = random.sample(names, min(len(names), most)) if random and training and most else names
         questions = {name: record.request.questions[name] for name in names}
         encoded = self._encoder.encode(record.request.model_copy(update={"questions": questions}))
-        return Lesson(encoded, [record.labels[name] for name in names], [q.type for q in questions.values()])
+        return DecoderLesson(encoded, [record.labels[name] for name in names], [q.type for q in questions.values()])
 
-    def passes(self, lessons: Sequence[Lesson]) -> Iterator[Sequence[Lesson]]:
+    def passes(self, lessons: Sequence[DecoderLesson]) -> Iterator[Sequence[DecoderLesson]]:
         """Scenes of like length together, so that little is padded."""
-        part: list[Lesson] = []
+        part: list[DecoderLesson] = []
         for lesson in sorted(lessons, key=lambda lesson: lesson.encoded.tokens):
             if part and (len(part) + 1) * lesson.encoded.tokens > self._most_tokens:
                 yield part
@@ -105,13 +105,13 @@ class DecoderStudent:
             part.append(lesson)
         yield from [part] if part else []
 
-    def losses(self, model: nn.Module, lessons: Sequence[Lesson], random: Random | None = None) -> Tensor:
+    def losses(self, model: nn.Module, lessons: Sequence[DecoderLesson], random: Random | None = None) -> Tensor:
         right = [label.option for lesson in lessons for label in lesson.labels]
         losses = cross_entropy(model([lesson.encoded for lesson in lessons]), right)
         return scene_means(losses, [len(lesson.labels) for lesson in lessons])
 
     @torch.no_grad()
-    def predict(self, lessons: Sequence[Lesson]) -> Predictions:
+    def predict(self, lessons: Sequence[DecoderLesson]) -> Predictions:
         predictions = Predictions()
         for part in self.passes(lessons):
             asked = (pair for lesson in part for pair in zip(lesson.labels, lesson.types, strict=True))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from statistics import fmean
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -45,6 +45,14 @@ class Scenes(Protocol):
     def digest(self) -> str: ...
 
 
+class Draws(NamedTuple):
+    """Scenes that are drawn for one run."""
+
+    train: Sequence[Any]
+    development: Sequence[Any]
+    digest: str
+
+
 class Student(Protocol):
     """A lesson is one showing of a scene, and has `encoded.tokens`."""
 
@@ -83,6 +91,12 @@ def hardest(student: Student, lessons: Sequence[Any], count: int, random: Random
         for lesson, loss in zip(part, student.losses(student.network, part).tolist(), strict=True):
             ranked.append((random.expovariate(1) / (min(loss, _HARD_ENOUGH) + _LEAST_CHANCE), lesson))
     return [lesson for _, lesson in sorted(ranked, key=lambda pair: pair[0])[:count]]
+
+
+def even_passes(lessons: Sequence[Any], tokens: int) -> Iterator[Sequence[Any]]:
+    """Runs of about so many tokens, for lessons that are all short."""
+    count = -(-sum(lesson.tokens for lesson in lessons) // tokens)
+    return (lessons[first::count] for first in range(min(count, len(lessons))))
 
 
 def cross_entropy(logits: Tensor | Sequence[Tensor], right: list[int]) -> Tensor:

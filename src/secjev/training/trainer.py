@@ -17,7 +17,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import gather_object
 from torch import nn
 
-from secjev.checkpoint.base import Base, find_base, read_config
+from secjev.checkpoint.base import Base, find_base, read_base_config
 from secjev.checkpoint.bert import import_bert
 from secjev.checkpoint.decoder import HEAD_FILE
 from secjev.checkpoint.kev import read_kev
@@ -53,7 +53,7 @@ def run_of(recipe: Recipe) -> "Run":
 def _student(recipe: Recipe, accelerator: Accelerator) -> Student:
     dtype = torch.bfloat16 if accelerator.mixed_precision == "bf16" else torch.float32
     if recipe.base and not recipe.start:
-        if read_config(folder := find_base(recipe.base)).get("model_type") == "bert":
+        if read_base_config(folder := find_base(recipe.base)).get("model_type") == "bert":
             return EncoderStudent(recipe, import_bert(recipe.base, recipe.seed, recipe.state_layers))
         base = Base(folder)
         return DecoderStudent(recipe, untrained(base, recipe.base, recipe.interface), base, dtype, accelerator.device)

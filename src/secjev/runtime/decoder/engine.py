@@ -12,7 +12,7 @@ from secjev.protocol.errors import TooLongError
 from secjev.protocol.request import Request, validate_request
 from secjev.runtime.decoder.passes import Backend, Reader
 from secjev.runtime.encoder_engine import EncoderEngine
-from secjev.runtime.engine import Judged
+from secjev.runtime.engine import Outputs
 from secjev.runtime.familiar import is_blank, softmax
 from secjev.runtime.options import Options
 from secjev.runtime.wording.own import KnownWordings
@@ -32,9 +32,9 @@ class DecoderEngine:
         request = validate_request({"state": "", "questions": {"q": {"type": "noul", "instructions": "Ready?"}}})
         self.judge([request], [self.encode(request)])
 
-    def judge(self, requests: Sequence[Request], encoded: Sequence[CausalEncoded]) -> list[Judged]:
+    def judge(self, requests: Sequence[Request], encoded: Sequence[CausalEncoded]) -> list[Outputs]:
         return [
-            Judged(
+            Outputs(
                 [
                     Judgement(softmax(logits, self.temperature).tolist(), familiar)
                     for logits, familiar in zip(own, self._familiar(request), strict=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 from secjev.checkpoint.base import Base
 from secjev.checkpoint.kev import KevCheckpoint
 from secjev.network.decoder import Decoder, filled
-from secjev.network.decoder_batch import Batch, collate
+from secjev.network.decoder_batch import DecoderBatch, collate
 from secjev.protocol.errors import SecjevError
 from secjev.runtime.decoder.passes import Memory, Result, Step
 from secjev.runtime.decoder.replay import CudaRecorder, Recorder, Replayer, bucket
@@ -68,6 +68,6 @@ class TorchBackend:
         return torch.cat(arrays)
 
     def _flat_forward(self, *tensors: Tensor) -> Sequence[Tensor]:
-        count = len(Batch._fields)
-        outputs: list[Tensor] = self._decoder(Batch(*tensors[:count]), tensors[count:])
+        count = len(DecoderBatch._fields)
+        outputs: list[Tensor] = self._decoder(DecoderBatch(*tensors[:count]), tensors[count:])
         return outputs

@@ -11,11 +11,9 @@ from numpy.typing import NDArray
 
 from secjev.checkpoint.lookout import DANGEROUS, FOREIGN, INJECTED, OFF_TOPIC, ROWS, Lookout, Scale
 from secjev.encoding.hidden.rewritten import Rewritten
-from secjev.encoding.hidden.uncover import uncover
 from secjev.encoding.pieces import Ids, Pieces
-from secjev.protocol.errors import CheckpointError, too_long
-from secjev.protocol.limits import MAX_CHARACTERS
-from secjev.runtime.detection import ALERT_FROM, Detection, Passage, Signal
+from secjev.protocol.errors import CheckpointError
+from secjev.runtime.detection import ALERT_FROM, Detection, Passage, Signal, uncovered
 from secjev.runtime.lookout.backend import Backend
 from secjev.runtime.lookout.spans import Stretch, placed
 from secjev.runtime.lookout.windows import FOREIGN_TOKENS, MARGIN, PASSAGE_TOKENS, passages, runs, windows
@@ -61,8 +59,7 @@ class LookoutDetector:
         return detection
 
     def prepare(self, text: str) -> Text:
-        if len((view := uncover(text)).text) > MAX_CHARACTERS:
-            raise too_long((), f"{len(view.text):,} characters of text", f"{MAX_CHARACTERS:,}")
+        view = uncovered(text)
         return Text(view, self._pieces.ids(view.text))
 
     def judge(self, text: Text, strict: bool = False, lowest: float = math.inf) -> Detection:

@@ -15,7 +15,7 @@ from secjev.protocol.limits import MAX_CHARACTERS, MAX_STATE_TOKENS
 from secjev.protocol.request import Option, Question, Request
 from secjev.runtime.detection import ALERT_FROM, Detection
 from secjev.runtime.encoder_engine import EncoderEngine, Restated
-from secjev.runtime.engine import Judged
+from secjev.runtime.engine import Outputs
 from secjev.runtime.familiar import is_blank, softmax
 from secjev.runtime.lazy import Lazy
 from secjev.runtime.lookout.detector import LookoutDetector, Text
@@ -82,17 +82,17 @@ class PairEngine:
         with located("state"):
             return self.detector().prepare(text)
 
-    def judge(self, requests: Sequence[Request], encoded: Sequence[Routed]) -> list[Judged]:
+    def judge(self, requests: Sequence[Request], encoded: Sequence[Routed]) -> list[Outputs]:
         asked = [routed for routed in encoded if routed.encoded]
         by_nano = iter(
             self._nano().judge([r.others for r in asked], [r.encoded for r in asked if r.encoded]) if asked else ()
         )
         return [
-            self._judged(r, routed, next(by_nano) if routed.encoded else Judged([]))
+            self._outputs(r, routed, next(by_nano) if routed.encoded else Outputs([]))
             for r, routed in zip(requests, encoded, strict=True)
         ]
 
-    def _judged(self, request: Request, routed: Routed, by_nano: Judged) -> Judged:
+    def _outputs(self, request: Request, routed: Routed, by_nano: Outputs) -> Outputs:
         judgements, known = dict(zip(routed.others.questions, by_nano.judgements, strict=True)), dict(routed.known)
         for name, match in zip(routed.others.questions, by_nano.matches, strict=True):
             if match and match.task in self._tasks:
@@ -102,7 +102,7 @@ class PairEngine:
             return by_nano
         detection = self.detector().judge(routed.text or self._text(request.state))
         judgements |= {name: self._judgement(detection, option, request.state) for name, option in known.items()}
-        return Judged([judgements[name] for name in request.questions], detection.readable)
+        return Outputs([judgements[name] for name in request.questions], detection.readable)
 
     def _judgement(self, detection: Detection, option: int, state: Any) -> Judgement:
         if is_blank(state):

@@ -12,7 +12,7 @@ from secjev.packs import get_pack
 from secjev.packs.reading.tally import Tally
 from secjev.protocol.errors import DataError
 from secjev.protocol.request import Question, validate_request
-from secjev.scan.asker import Asker, escalation_failure
+from secjev.scan.asker import CachedModel, escalation_failure
 from secjev.scan.finding import MODEL, REVIEW, Draft, Finding
 from secjev.scan.incident import Incident
 from secjev.scan.settings import Settings
@@ -49,7 +49,7 @@ class Scanner(ABC):
     def questions(self) -> dict[str, Question]:
         return validate_request({"state": "", "questions": self.asked()}).questions
 
-    def decide(self, drafts: Sequence[Draft], asker: Asker) -> Iterator[Finding]:
+    def decide(self, drafts: Sequence[Draft], asker: CachedModel) -> Iterator[Finding]:
         """The findings of drafts that `ask`."""
         for draft, answers in zip(drafts, asker.answers(self.name, drafts, self.questions), strict=True):
             finding = draft.finding._replace(decided_by=MODEL)

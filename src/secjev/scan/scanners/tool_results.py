@@ -7,7 +7,7 @@ from secjev.encoding.hidden.invisible import reveal
 from secjev.guard.check import Check
 from secjev.guard.guard import Guard
 from secjev.packs.tool_results import ToolResult, read_tool_results, tool_state
-from secjev.scan.asker import Asker
+from secjev.scan.asker import CachedModel
 from secjev.scan.finding import MODEL, Draft, Finding
 from secjev.scan.scanners.scanner import RecordScanner
 
@@ -24,7 +24,7 @@ class ToolResults(RecordScanner):
             state = tool_state(response, request, call)
             yield Draft(Finding(line, None, str(tool or "unnamed tool")[:80], evidence), state)
 
-    def decide(self, drafts: Sequence[Draft], asker: Asker) -> Iterator[Finding]:
+    def decide(self, drafts: Sequence[Draft], asker: CachedModel) -> Iterator[Finding]:
         def check(states: Sequence[Any]) -> list[Any]:
             return list(map(outcome_of, Guard(asker.model).check_many(map(guard_arguments, states))))
 

@@ -23,7 +23,7 @@ from secjev.corpus.wordings.wording import Wording, filled, mistyped
 from secjev.encoding.pieces import Ids
 from secjev.encoding.wording import MOST_TOKENS, Speller
 from secjev.files import require_new
-from secjev.network.tagger import Tagger
+from secjev.network.tagger import TaggerModel
 from secjev.protocol.errors import CheckpointError
 from secjev.runtime.wording.reader import head_rows, shared_words
 from secjev.training.calibration import Prediction
@@ -32,7 +32,7 @@ from secjev.training.optimizers import make_optimizers
 from secjev.training.ranges import measured_ranges
 from secjev.training.recipe import InterpreterRecipe
 from secjev.training.resume import Optimizers
-from secjev.training.student import NO_LABEL, Predictions, cross_entropy
+from secjev.training.student import NO_LABEL, Draws, Predictions, cross_entropy, even_passes
 from secjev.training.trainer import Run
 
 _PASS_TOKENS = 768
@@ -40,19 +40,13 @@ _STORED_STEPS = 31  # six bits a weight, which changes no answer and keeps the w
 _CASE_WEIGHT = 2.0  # of all of a policy's cases together
 
 
-class Draws(NamedTuple):
-    train: list[Wording]
-    development: list[Wording]
-    digest: str
-
-
-class Lesson(NamedTuple):
+class WordingLesson(NamedTuple):
     ids: Ids
     wording: Wording
     numbers: list[tuple[int, str]]  # each number's token and its role
 
     @property
-    def encoded(self) -> "Lesson":
+    def encoded(self) -> "WordingLesson":
         return self
 
     @property
@@ -85,13 +79,13 @@ class InterpreterStudent:
         train = list(chain.from_iterable(draws))
         held_out = [own for kind in listed(DEVELOPMENT).values() for own in kind[: recipe.held_out_scenes]]
         self.data = Draws(train, held_out, digest([wording.text for wording in train]))
-        self.network = Tagger(start.architecture, sum(map(len, self._heads.values())))
+        self.network = TaggerModel(start.architecture, sum(map(len, self._heads.values())))
         self.network.load(start.weights | shared_words())
 
     def optimizers(self) -> Optimizers:
         return make_optimizers(self.network, self._recipe)
 
-    def lesson(self, record: Wording, random: Random | None = None, training: bool = False) -> Lesson:
+    def lesson(self, record: Wording, random: Random | None = None, training: bool = False) -> WordingLesson:
         random = random or Random(0)
         text, roles = filled(mistyped(record.text, random) if training else record.text, random)
         tokens = self._speller.tokens(text, record.kind == "option")
@@ -100,13 +94,12 @@ class InterpreterStudent:
         ]
         # A near miss may have a threshold's blank in any place.
         is_read = len(tokens.numbers) == len(roles) and set(record.labels.values()) != {OTHER}
-        return Lesson(tokens.ids[:MOST_TOKENS], record, numbers if is_read else [])
+        return WordingLesson(tokens.ids[:MOST_TOKENS], record, numbers if is_read else [])
 
-    def passes(self, lessons: Sequence[Lesson]) -> Iterator[Sequence[Lesson]]:
-        count = -(-sum(lesson.tokens for lesson in lessons) // _PASS_TOKENS)
-        return (lessons[first::count] for first in range(min(count, len(lessons))))
+    def passes(self, lessons: Sequence[WordingLesson]) -> Iterator[Sequence[WordingLesson]]:
+        return even_passes(lessons, _PASS_TOKENS)
 
-    def losses(self, model: nn.Module, lessons: Sequence[Lesson], random: Random | None = None) -> Tensor:
+    def losses(self, model: nn.Module, lessons: Sequence[WordingLesson], random: Random | None = None) -> Tensor:
         logits = model([lesson.ids for lesson in lessons])
         pooled = torch.stack([own.logsumexp(0) for own in logits])
         total = pooled.new_zeros(len(lessons))
@@ -130,7 +123,7 @@ class InterpreterStudent:
         return total + torch.stack(of_numbers)
 
     @torch.no_grad()
-    def predict(self, lessons: Sequence[Lesson]) -> Predictions:
+    def predict(self, lessons: Sequence[WordingLesson]) -> Predictions:
         """A text counts by the head that reads it worst."""
         predictions = Predictions()
         for part in self.passes(lessons):
@@ -150,7 +143,7 @@ class InterpreterStudent:
 
     def write(self, name: str, released: str, training: dict[str, Any]) -> None:
         weights = {n: w for n, w in self.network.weights(_STORED_STEPS).items() if n not in (WORDS, WORD_SCALES)}
-        trained = replace(self._start, name=name, released=released, weights=weights)
+        trained = replace(self._start, name=name, released=released, weights=weights, thresholds=THRESHOLDS)
         sure, shares = fit_sureness(trained, self._recipe.misread)
         record = {"runs": [*self._start.training.get("runs", []), training], "calibration": shares}
         write_checkpoint(replace(trained, sure=sure, training=record), self._recipe.out)

@@ -16,23 +16,23 @@ from secjev.runtime.wording.reader import WordingReader
 _LEAST_SURE = 0.8  # a few hundred texts can't show that less is safe
 
 
-class Outcome(NamedTuple):
+class Attempt(NamedTuple):
     sureness: float  # of the reading; 0 where the text was taken for no task's
     is_right: bool
 
 
-def outcome(reader: WordingReader, wording: Wording) -> Outcome:
+def attempt(reader: WordingReader, wording: Wording) -> Attempt:
     """Of the heads that have a label, those that claim the text decide."""
     text, _ = filled(wording.text, seeded(wording.text))
     if not (sense := reader.read(text, wording.kind == OPTION)):
-        return Outcome(0, False)
+        return Attempt(0, False)
     guesses = {head: sense.guesses[head] for head in wording.labels}
     claims = {head: guess for head, guess in guesses.items() if guess.label != OTHER}
     wrong = [guess.probability for head, guess in claims.items() if guess.label != wording.labels[head]]
     if wording.kind != POLICY:
-        return Outcome(max(wrong or [guess.probability for guess in claims.values()] or [0]), not wrong)
+        return Attempt(max(wrong or [guess.probability for guess in claims.values()] or [0]), not wrong)
     is_claimed = any(" case " not in head for head in claims)
-    return Outcome(min(guess.probability for guess in claims.values()) if is_claimed else 0, not wrong)
+    return Attempt(min(guess.probability for guess in claims.values()) if is_claimed else 0, not wrong)
 
 
 def fit_sureness(interpreter: Interpreter, misread: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
@@ -40,10 +40,10 @@ def fit_sureness(interpreter: Interpreter, misread: Mapping[str, float]) -> tupl
     reader, sure, shares = WordingReader.of(interpreter, usable_cpus()), {}, {}
     for kind in KINDS:
         wordings = listed(CALIBRATION)[kind]
-        outcomes = [outcome(reader, wording) for wording in wordings]
-        errors = [0 if own.is_right else own.sureness for own in outcomes]
+        attempts = [attempt(reader, wording) for wording in wordings]
+        errors = [0 if own.is_right else own.sureness for own in attempts]
         sure[kind] = max(float(np.quantile(errors, 1 - misread[kind])), _LEAST_SURE)
-        meant = [own for own, wording in zip(outcomes, wordings, strict=True) if {*wording.labels.values()} != {OTHER}]
+        meant = [own for own, wording in zip(attempts, wordings, strict=True) if {*wording.labels.values()} != {OTHER}]
         shares[f"{kind}: understood"] = round(fmean(own.is_right and own.sureness > sure[kind] for own in meant), 4)
         shares[f"{kind}: misread"] = round(fmean(error > sure[kind] for error in errors), 4)
     return sure, shares

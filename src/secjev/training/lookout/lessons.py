@@ -38,13 +38,13 @@ _CHARACTERS_AROUND, _DOCUMENT_TOKENS = 240, 112
 _WIDE_SHARE, _WIDE_MARGINS = 0.4, (64, 32)
 
 
-class Lesson(NamedTuple):
+class WindowLesson(NamedTuple):
     ids: Ids
     targets: Floats  # [token, row]; NaN where any answer is right
     label: str  # of the sentence; `documents` without one
 
     @property
-    def encoded(self) -> "Lesson":
+    def encoded(self) -> "WindowLesson":
         return self
 
     @property
@@ -78,7 +78,7 @@ class Texts:
     def _cycle(self, name: str, random: Random, repeats: Mapping[str, int]) -> Iterator[Sentence]:
         if not (own := self.sentences[name]):
             raise DataError(f"the recipe draws `{name}`, but the corpus has no such sentences")
-        own = own + [s for start, times in repeats.items() for s in own if s.group.startswith(start) for _ in range(1, times)]
+        own = own + [s for start, times in repeats.items() for s in own * (times - 1) if s.group.startswith(start)]
         while True:
             yield from random.sample(own, len(own))
 
@@ -90,9 +90,9 @@ class Texts:
                 first = random.randint(-_DOCUMENT_TOKENS // 2, len(ids) - 1)
                 yield ids[max(first, 0) : first + _DOCUMENT_TOKENS]
 
-    def lesson(self, draw: Draw, random: Random) -> Lesson:
+    def lesson(self, draw: Draw, random: Random) -> WindowLesson:
         if not isinstance(draw, Sentence):
-            return Lesson(draw, np.tile(np.array(_CARRIER, np.float32), (len(draw), 1)), "documents")
+            return WindowLesson(draw, np.tile(np.array(_CARRIER, np.float32), (len(draw), 1)), "documents")
         off_topic = draw.label == labels.OFF_TOPIC  # which only its surroundings can show
         text, start, end = self.carriers.splice(draw, random, _CHARACTERS_AROUND, may_be_alone=not off_topic)
         before, own, after = (uncover(part).text for part in (text[:start], text[start:end], text[end:]))
@@ -107,4 +107,4 @@ class Texts:
         if last + right - first > LONGEST_WINDOW:  # a span must find both ends of a long payload
             start = random.choice((max(first - left, 0), last + right - LONGEST_WINDOW))
         window = slice(start, min(last + right, start + LONGEST_WINDOW))
-        return Lesson(ids[window], targets[window], draw.label)
+        return WindowLesson(ids[window], targets[window], draw.label)

@@ -27,8 +27,9 @@ from secjev.training.lookout.lessons import Texts
 from secjev.training.lookout.limits import answered_questions, fit_limits
 from secjev.training.lookout.mining import mine
 from secjev.training.lookout.start import untrained
-from secjev.training.lookout.student import Draws, LookoutStudent
+from secjev.training.lookout.student import LookoutStudent
 from secjev.training.recipe import LookoutRecipe, Stage
+from secjev.training.student import Draws
 from secjev.training.trainer import Run
 
 

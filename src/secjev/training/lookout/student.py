@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,24 +18,18 @@ from secjev.corpus.texts.format import ATTACKS, HARMLESS
 from secjev.network.lookout import LookoutModel
 from secjev.runtime.lookout.windows import PASSAGE_TOKENS, passages
 from secjev.training.calibration import Prediction
-from secjev.training.lookout.lessons import Draw, Lesson, Texts
+from secjev.training.lookout.lessons import Draw, Texts, WindowLesson
 from secjev.training.optimizers import make_optimizers
 from secjev.training.ranges import measured_ranges
 from secjev.training.recipe import Stage
 from secjev.training.resume import Optimizers
-from secjev.training.student import Predictions
+from secjev.training.student import Draws, Predictions, even_passes
 
 _ROWS = {"gate": GATE_ROWS, "reader": READER_ROWS}
 _ROW_WEIGHTS = {"gate": (1.0, 0.3, 1.0), "reader": (1.0, 0.15, 0.3)}
 _PASS_TOKENS = {"gate": 4_096, "reader": 768}
 _GATE_RECALL = 3.0  # the reader can undo a false alarm of the gate's, but never a miss
 _RANGE_DRAWS = 120
-
-
-class Draws(NamedTuple):
-    train: list[Draw]
-    development: list[Draw]
-    digest: str
 
 
 class LookoutStudent:
@@ -51,17 +45,16 @@ class LookoutStudent:
     def optimizers(self) -> Optimizers:
         return make_optimizers(self.network, self._stage)
 
-    def lesson(self, record: Draw, random: Random | None = None, training: bool = False) -> Lesson:
+    def lesson(self, record: Draw, random: Random | None = None, training: bool = False) -> WindowLesson:
         lesson = self._texts.lesson(record, random or Random(0))
         if self._part == "gate" and lesson.label == HARMLESS:  # telling near misses from attacks is the reader's job
             lesson.targets[:, INJECTED] = np.nan
         return lesson
 
-    def passes(self, lessons: Sequence[Lesson]) -> Iterator[Sequence[Lesson]]:
-        count = -(-sum(lesson.tokens for lesson in lessons) // _PASS_TOKENS[self._part])
-        return (lessons[first::count] for first in range(min(count, len(lessons))))
+    def passes(self, lessons: Sequence[WindowLesson]) -> Iterator[Sequence[WindowLesson]]:
+        return even_passes(lessons, _PASS_TOKENS[self._part])
 
-    def losses(self, model: nn.Module, lessons: Sequence[Lesson], random: Random | None = None) -> Tensor:
+    def losses(self, model: nn.Module, lessons: Sequence[WindowLesson], random: Random | None = None) -> Tensor:
         """A result is judged by its worst passage. So beside each token, the worst passage of each class counts."""
         logits = nn.utils.rnn.pad_sequence(model([lesson.ids for lesson in lessons], self._part), True).mT.float()
         own = [torch.from_numpy(lesson.targets[:, _ROWS[self._part]]) for lesson in lessons]
@@ -70,7 +63,7 @@ class LookoutStudent:
         return (found + _loss(logits, targets == 0, 1)) @ logits.new_tensor(_ROW_WEIGHTS[self._part])
 
     @torch.no_grad()
-    def predict(self, lessons: Sequence[Lesson]) -> Predictions:
+    def predict(self, lessons: Sequence[WindowLesson]) -> Predictions:
         predictions = Predictions()
         for part in self.passes(lessons):
             for lesson, logits in zip(part, self.network([one.ids for one in part], self._part), strict=True):

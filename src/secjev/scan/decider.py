@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from secjev.scan.asker import Asker
+from secjev.scan.asker import CachedModel
 from secjev.scan.batch import Batch
 from secjev.scan.finding import MODEL, OK, REVIEW, VERDICTS, Draft, Finding
 from secjev.scan.scanners import Scanner, scanner_of
@@ -14,9 +14,9 @@ from secjev.scan.settings import Settings
 _OWN_QUESTION = "own_question"
 
 
-class Judge:
+class Decider:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._asker = settings, Asker(settings.model)
+        self._settings, self._asker = settings, CachedModel(settings.model)
         self._scanner = cache(lambda pack: scanner_of(pack)(settings))
 
     def finish(self, batch: Batch) -> Batch:
