@@ -12,12 +12,13 @@ import sys
 import tarfile
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+from functools import partial
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import torch
 from safetensors.torch import load_file, save_file
+from serving import scripted_server
 
 from secjev.checkpoint.cache import sha256
 
@@ -69,68 +70,54 @@ def _entry(path):
     return entry | {"lfs": lfs, "xetHash": hashlib.sha256(checksum.encode()).hexdigest()}
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        site, self.server.requests = self.server, self.server.requests + 1
-        match urlsplit(self.path).path.split("/")[1:]:
-            case ["api", "models", owner, name, "revision", _] | ["api", "models", owner, name]:
-                self._send({"id": f"{owner}/{name}", "sha": COMMIT, "siblings": site.listings[owner, name]})
-            case ["api", "models", owner, name, "tree", _]:
-                self._send(site.listings[owner, name])
-            case ["api", "models", _, _, "xet-read-token", _]:
-                token = {"X-Xet-Access-Token": "none", "X-Xet-Token-Expiration": int(time.time()) + 3_600}
-                self._send({}, token | {"X-Xet-Cas-Url": site.url})
-            case [owner, name, "resolve", _, file]:
-                [entry] = (entry for entry in site.listings[owner, name] if entry["path"] == file)
-                etag = entry.get("lfs", entry)["oid"]
-                self._send((site.folder / owner / name / file).read_bytes(), {"X-Repo-Commit": COMMIT, "ETag": etag})
-            case ["v1", "reconstructions", xet]:
-                self._reconstruction(xet)
-            case ["xorbs", xet, first, count]:
-                with site.by_xet[xet].open("rb") as file:
-                    file.seek(int(first) * _CHUNK)
-                    chunks = [file.read(_CHUNK) for _ in range(int(count))]
-                # Before each: a version, its stored length, no compression, and its length.
-                self._send(b"".join(2 * (b"\0" + len(c).to_bytes(3, "little")) + c for c in chunks), status=206)
-            case ["releases", tag, file]:
-                self._send((site.folder / tag / file).read_bytes())
-            case _:
-                self.send_error(404)
+def _reply(site, request):
+    site.requests += 1
+    match urlsplit(request.path).path.split("/")[1:]:
+        case ["api", "models", owner, name, "revision", _] | ["api", "models", owner, name]:
+            return 200, {"id": f"{owner}/{name}", "sha": COMMIT, "siblings": site.listings[owner, name]}
+        case ["api", "models", owner, name, "tree", _]:
+            return 200, site.listings[owner, name]
+        case ["api", "models", _, _, "xet-read-token", _]:
+            token = {"X-Xet-Access-Token": "none", "X-Xet-Token-Expiration": int(time.time()) + 3_600}
+            return 200, {}, token | {"X-Xet-Cas-Url": site.url}
+        case [owner, name, "resolve", _, file]:
+            [entry] = (entry for entry in site.listings[owner, name] if entry["path"] == file)
+            etag = entry.get("lfs", entry)["oid"]
+            return 200, (site.folder / owner / name / file).read_bytes(), {"X-Repo-Commit": COMMIT, "ETag": etag}
+        case ["v1", "reconstructions", xet]:
+            return _reconstruction(site, xet, request.headers.get("Range", "bytes=0-"))
+        case ["xorbs", xet, first, count]:
+            with site.by_xet[xet].open("rb") as file:
+                file.seek(int(first) * _CHUNK)
+                chunks = [file.read(_CHUNK) for _ in range(int(count))]
+            # Before each: a version, its stored length, no compression, and its length.
+            return 206, b"".join(2 * (b"\0" + len(c).to_bytes(3, "little")) + c for c in chunks)
+        case ["releases", tag, file]:
+            return 200, (site.folder / tag / file).read_bytes()
+    return 404, b""
 
-    do_HEAD = do_GET
 
-    def _reconstruction(self, xet):
-        size = self.server.by_xet[xet].stat().st_size
-        start, _, last = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")
-        if int(start) >= size:
-            return self.send_error(416)
-        end, terms, places = math.ceil(min(int(last or size) + 1, size) / _CHUNK), [], {}
-        for first in range(int(start) // _CHUNK, end, _CHUNKS):
-            count = min(_CHUNKS, end - first)
-            length = min(count * _CHUNK, size - first * _CHUNK)
-            url, chunks = f"{self.server.url}/xorbs/{xet}/{first}/{count}", {"start": 0, "end": count}
-            terms.append({"hash": hashlib.sha256(url.encode()).hexdigest(), "unpacked_length": length, "range": chunks})
-            stored = {"start": 0, "end": length + count * _CHUNK_HEADER - 1}
-            places[terms[-1]["hash"]] = [{"range": chunks, "url": url, "url_range": stored}]
-        return self._send({"offset_into_first_range": int(start) % _CHUNK, "terms": terms, "fetch_info": places})
-
-    def _send(self, content, headers=None, status=200):
-        body = content if isinstance(content, bytes) else json.dumps(content).encode()
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body if self.command == "GET" else b"")
-
-    def log_message(self, *_):
-        pass
+def _reconstruction(site, xet, wanted):
+    size = site.by_xet[xet].stat().st_size
+    start, _, last = wanted.removeprefix("bytes=").partition("-")
+    if int(start) >= size:
+        return 416, b""
+    end, terms, places = math.ceil(min(int(last or size) + 1, size) / _CHUNK), [], {}
+    for first in range(int(start) // _CHUNK, end, _CHUNKS):
+        count = min(_CHUNKS, end - first)
+        length = min(count * _CHUNK, size - first * _CHUNK)
+        url, chunks = f"{site.url}/xorbs/{xet}/{first}/{count}", {"start": 0, "end": count}
+        terms.append({"hash": hashlib.sha256(url.encode()).hexdigest(), "unpacked_length": length, "range": chunks})
+        stored = {"start": 0, "end": length + count * _CHUNK_HEADER - 1}
+        places[terms[-1]["hash"]] = [{"range": chunks, "url": url, "url_range": stored}]
+    return 200, {"offset_into_first_range": int(start) % _CHUNK, "terms": terms, "fetch_info": places}
 
 
 @contextmanager
 def hosting(folder):
-    """Serve the archive, and each `OWNER/NAME` in the folder. The server has its `url`, and counts its `requests`."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as site:
-        site.folder, site.url, site.requests = folder, f"http://127.0.0.1:{site.server_port}", 0
+    """Serve the archive, and each `OWNER/NAME` in the folder. The site has its `url`, and counts its `requests`."""
+    site = SimpleNamespace(folder=folder, requests=0)
+    with scripted_server(partial(_reply, site)) as (site.url, _):
         site.listings = {path.parts[-2:]: list(map(_entry, path.iterdir())) for path in folder.glob("*/*/")}
         site.by_xet = {
             entry["xetHash"]: folder.joinpath(*repository, entry["path"])
@@ -138,9 +125,7 @@ def hosting(folder):
             for entry in entries
             if "lfs" in entry
         }
-        Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
         yield site
-        site.shutdown()
 
 
 def as_new_user(site, home, *command, **variables):

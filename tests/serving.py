@@ -1,16 +1,20 @@
-"""Servers on loopback for tests: our own, and one that says what it is told to."""
+"""Servers on loopback for tests: our own, one that says what it is told to, and nginx."""
 
 import http.client
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from types import SimpleNamespace
 
-from support import NOUL, SECJEV
+import pytest
+from support import NOUL, ROOT, SECJEV
 
 KEY = "test-key-1"
 REQUEST = {"model": "jev-latest", "state": "Open daily.", "questions": {"q": NOUL}}
@@ -27,6 +31,13 @@ def serving(*options, setup=None, **environment):
             yield re.search(r"http://(127\.0\.0\.1:\d+)", server.stderr.readline())[1], server
         finally:
             server.terminate()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def connect(address):
@@ -60,28 +71,69 @@ def metric(address, name):
 
 @contextmanager
 def scripted_server(reply):
-    """`reply` turns a request into a status and a body. Yields the URL and the requests so far."""
+    """`reply` turns a request into a status, a body and, if it likes, headers. Yields the URL and the requests so far.
+
+    A request has a `method`, a `path`, `headers` and its `json`. A body is bytes or JSON data.
+    """
     seen = []
 
     class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            seen.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            status, body = reply(seen[-1])
+        def answer(self):
+            sent = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+            request = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, json=sent)
+            seen.append(request)
+            status, body, *headers = reply(request)
             content = body if isinstance(body, bytes) else json.dumps(body).encode()
-            self.send_response(status)
-            self.send_header("content-length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content)
+            with suppress(ConnectionError):
+                self.send_response(status)
+                for name, value in ({"Content-Length": len(content)} | dict(*headers)).items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(b"" if self.command == "HEAD" else content)
+
+        do_GET = do_HEAD = do_POST = do_CONNECT = answer
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", seen
-        server.shutdown()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", seen
+        finally:
+            server.shutdown()
 
 
 def closed_url():
     with scripted_server(None) as (url, _):
         return url
+
+
+@contextmanager
+def reverse_proxy(address, folder):
+    """Yields the address of an nginx in front of a server.
+
+    It has the docs' settings under /secjev/, and nginx's defaults under /bare/. Under /down/, only the page is there.
+    """
+    if not (nginx := shutil.which("nginx") or shutil.which("/usr/sbin/nginx")):
+        pytest.skip("needs nginx on the PATH")
+    documented = re.search(r"```nginx\n(.*?)```", (ROOT / "docs" / "serving.md").read_text(), re.S)[1]
+    with scripted_server(None) as (first, _), scripted_server(None) as (nowhere, _):
+        own = first.removeprefix("http://")
+    temporary = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(f"""
+        daemon off; master_process off; user {folder.owner()} {folder.group()}; pid nginx.pid; events {{}}
+        http {{ access_log off; {temporary} server {{
+            listen {own};
+            {documented.replace("127.0.0.1:8000", address)}
+            location /bare/ {{ proxy_pass http://{address}/; }}
+            location /down/ {{ proxy_pass http://{address}/; }}
+            location /down/v1/ {{ proxy_pass {nowhere}; }}
+        }} }}""")
+    with subprocess.Popen([nginx, "-p", folder, "-c", folder / "nginx.conf", "-e", "stderr"]) as proxy:
+        try:
+            wait_until(lambda: (folder / "nginx.pid").exists() or proxy.poll() is not None)  # it listens by then
+            assert proxy.poll() is None
+            yield own
+        finally:
+            proxy.terminate()

@@ -63,11 +63,13 @@ def tags(text):
 
 # A bad question, and words that its error must hold.
 MALFORMED = {
-    "choice without criteria": ({"type": "choice", "instructions": "x"}, "criteria: Field required"),
-    "no options": ({"type": "choice", "criteria": {}}, "at least 1"),
+    "choice without criteria": ({"type": "choice", "instructions": "x"}, "criteria: is missing: name the options"),
+    "no options": ({"type": "choice", "criteria": {}}, "is empty: name the options"),
     "256 options": ({"type": "choice", "criteria": dict.fromkeys(map(str, range(256)))}, "at most 255"),
-    "empty levels": ({"type": "score", "criteria": []}, "at least 1"),
-    "levels as a map": ({"type": "score", "criteria": {"0": "low"}}, "list"),
+    "empty levels": ({"type": "score", "criteria": []}, "is empty: describe the levels"),
+    "levels as a map": ({"type": "score", "criteria": {"0": "low"}}, "must be an array, not an object: describe"),
+    "options as a list": ({"type": "choice", "criteria": ["a"]}, "must be an object, not an array: name the"),
+    "only the words": ("Is it safe?", "must be an object, not a string: write it like"),
     "null level": ({"type": "score", "criteria": ["low", None]}, "not null"),
     "unknown type": ({"type": "box"}, "'box' is unknown"),
     "no type": ({"instructions": "x"}, "type is missing"),

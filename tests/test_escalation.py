@@ -1,13 +1,18 @@
 """Asking another server: by escalation, and through the client."""
 
+import base64
 import json
+import socket
+from types import SimpleNamespace
 
 import pytest
 from serving import REQUEST, call, closed_url, metric, scripted_server, serving
 from support import HARMLESS, NOUL, run
 
 import secjev
-from secjev.client import Client, Unanswered
+from secjev.client import Client, Unanswered, _proxy_for
+from secjev.protocol import endpoint
+from secjev.protocol.endpoint import SYSTEM_ONE, Endpoint, PostError
 from secjev.protocol.request import validate_request
 
 ODD = {"type": "choice", "instructions": "Which planet is this?", "criteria": {"Mars": None, "Venus": None}}
@@ -28,7 +33,7 @@ NONSENSE = {
 
 def replying(answer):
     def reply(request):
-        answers = dict.fromkeys(request["questions"], answer) if answer else {}
+        answers = dict.fromkeys(request.json["questions"], answer) if answer else {}
         usage = {"input_tokens": 1, "output_tokens": 0}
         return 200, answer if isinstance(answer, bytes) else {"model": "big", "answers": answers, "usage": usage}
 
@@ -41,7 +46,7 @@ def test_only_unsure_questions_leave_and_each_answer_says_who_gave_it(nano):
         assert model.ask(HARMLESS, {"known": NOUL})["answers"]["known"]["x_answered_by"] == "nano"
         assert not seen
         known, odd = model.ask(HARMLESS, QUESTIONS)["answers"].values()
-    assert [list(request["questions"].values()) for request in seen] == [[ODD]]
+    assert [list(request.json["questions"].values()) for request in seen] == [[ODD]]
     assert known == nano.ask(HARMLESS, QUESTIONS)["answers"]["known"] | {"x_answered_by": "nano"}
     assert odd == GOOD | {"x_familiar": None, "x_answered_by": f"jev-latest at {url}"}
 
@@ -88,3 +93,59 @@ def test_the_client_counts_its_fallbacks_and_hides_no_mistake(keyed_server, nano
             assert (client.fallback_count, client.fallback_reasons) == (1, {reason: 1})
     with pytest.raises(secjev.SecjevError, match="key is wrong"):
         Client(f"http://{keyed_server}", "wrong", fallback=nano.ask).ask(HARMLESS, QUESTIONS)
+
+
+def test_the_client_waits_as_long_as_the_server_asks_but_not_for_ever(monkeypatch, nano):
+    waits, expected = [], nano.ask(HARMLESS, QUESTIONS)
+    monkeypatch.setattr(endpoint, "time", SimpleNamespace(sleep=waits.append))
+    replies = [(503, b"<html>"), (529, {}, {"Retry-After": 3}), (200, expected), (429, {}, {"Retry-After": 3600})]
+    with scripted_server(lambda _: replies.pop(0)) as (url, _), Client(url) as client:
+        assert (client.ask(HARMLESS, QUESTIONS), waits) == (expected, [0.5, 3])
+        with pytest.raises(Unanswered, match="answered 429"):
+            client.ask(HARMLESS, QUESTIONS)
+
+
+def test_a_connection_is_kept_and_one_that_the_server_closed_is_replaced(open_server):
+    ours = Endpoint(f"http://{open_server}", SYSTEM_ONE, None, 60)
+    first, kept = ours.post(REQUEST), ours._idle[0].sock
+    assert (ours.post(REQUEST), [each.sock for each in ours._idle]) == (first, [kept])
+    with scripted_server(lambda _: (200, 1, {"Connection": "keep-alive"})) as (url, seen):
+        theirs = Endpoint(url, SYSTEM_ONE, None, 60)
+        theirs.post({})
+        theirs._idle[0].sock.shutdown(socket.SHUT_WR)
+        assert (theirs.post({}), len(seen)) == (b"1", 2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ((200, b"{}", {"Content-Length": 9}), "can't be reached"),
+        ((200, bytes(2**23 + 1)), "more than 8,388,608 bytes"),
+        ((422, {"detail": [{"loc": ["body", "state"], "msg": "is missing"}]}), "answered 422: state: is missing$"),
+        ((502, b"<html>nginx</html>"), "answered 502: Bad Gateway$"),
+    ],
+    ids=range(4),
+)
+def test_a_failure_is_told_plainly(reply, words):
+    with scripted_server(lambda _: reply) as (url, _), pytest.raises(PostError, match=words):
+        Endpoint(url, SYSTEM_ONE, None, 60).post({})
+
+
+def test_a_forward_proxy_gets_its_login_and_never_the_key_of_a_tls_server():
+    place, login = closed_url().removeprefix("http://"), f"Basic {base64.b64encode(b'me:p@ss').decode()}"
+    with scripted_server(lambda sent: (200 if sent.method == "POST" else 403, 1)) as (url, seen):
+        proxy = url.replace("//", "//me:p%40ss@")
+        assert Endpoint(f"http://{place}/a/v1", SYSTEM_ONE, "key", 60, proxy).post({}) == b"1"
+        with pytest.raises(PostError, match="403"):
+            Endpoint(f"https://{place}", SYSTEM_ONE, "key", 60, proxy).post({})
+    assert [(each.path, each.headers["Proxy-Authorization"], each.headers["Authorization"]) for each in seen] == [
+        (f"http://{place}/a/v1/systemone", login, "Bearer key"),
+        (place, login, None),
+    ]
+
+
+def test_which_proxy_the_environment_names(monkeypatch):
+    for name, value in {"http_proxy": "plain:1", "https_proxy": "tls:1", "no_proxy": "inside.example"}.items():
+        monkeypatch.setenv(name, value)
+    urls = ["http://a.example", "HTTPS://a.example/v1", "https://b.inside.example:8443/", "http://localhost"]
+    assert list(map(_proxy_for, urls)) == ["plain:1", "tls:1", None, None]

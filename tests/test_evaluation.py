@@ -3,17 +3,18 @@
 import gzip
 import json
 import os
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import re
 from random import Random
 
 import pytest
+from serving import scripted_server
 from support import NOUL, run, write_lines
 
 import secjev
 from secjev.corpus.records import parse_record
+from secjev.evaluation.metrics import summarize
 from secjev.evaluation.outcomes import read_outcomes
+from secjev.evaluation.report import html_report
 from secjev.evaluation.run import evaluate, read_labelled
 from secjev.evaluation.variations import paraphrased
 from secjev.packs import NAMES, get_pack
@@ -96,6 +97,23 @@ def test_a_model_that_goes_by_position_is_inconsistent(data):
     assert [(o.same_when_paraphrased, o.same_when_reordered) for o in found] == [(True, None), (None, False)] * 2
 
 
+def test_the_report_puts_the_weakest_first_and_links_each_row_to_its_plots(tmp_path):
+    def record(task, label, source):
+        return {"state": "x", "questions": {task: NOUL | {"label": label}}, "_meta": {"source": source}}
+
+    # The model always says no. So `skewed` has a good accuracy, and a balanced accuracy of one half.
+    labels = {"a right": [False] * 2, "skewed": [False] * 9 + [True], "wrong": [True] * 3}
+    data = write_lines(tmp_path / "d.jsonl", [record(t, label, t[0]) for t, own in labels.items() for label in own])
+    found = evaluate(FirstOption(), read_labelled(data))
+    report = html_report({"model": "m", "data": "d", **summarize(found)}, found)
+    rows = re.findall(r'<tr id="row-([\w-]+)"><td><a href="#\1">(.*?)</a>', report)
+    assert [name for _, name in rows[:4]] == ["wrong", "skewed", "a right", "All tasks"]
+    assert [name[-1] for _, name in rows[4:]] == ["w", "s", "a"]
+    for (anchor, name), count in zip(rows, [3, 10, 2, 15, 3, 10, 2], strict=True):
+        section = re.search(rf'<section id="{anchor}"><h3>{name} .*?</section>', report)[0]
+        assert (section.count("<svg"), f">{count} questions:" in section, f"#row-{anchor}" in section) == (2, 1, 1)
+
+
 @pytest.mark.parametrize("task", [t for name in NAMES for t in get_pack(name).tasks.values()], ids=lambda t: t.task)
 def test_a_paraphrase_keeps_the_policy_and_the_numbers(task):
     for index in range(len(task.wordings)):
@@ -109,41 +127,16 @@ def test_a_paraphrase_keeps_the_policy_and_the_numbers(task):
         assert other.instructions in [each["instructions"] for each in held_out]
 
 
-@contextmanager
-def server(reply):
-    """A loopback server that answers with `reply(body)`: a status and a value."""
-    seen = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            seen.append((self.path, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
-            status, value = reply(seen[-1][2])
-            self.send_response(status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-            self.wfile.write(json.dumps(value).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listening:
-        threading.Thread(target=listening.serve_forever, args=(0.01,)).start()
-        try:
-            yield f"http://127.0.0.1:{listening.server_port}", seen
-        finally:
-            listening.shutdown()
-
-
 def test_a_server_scores_as_its_model_does_and_sees_no_label(data, tmp_path, nano):
     keys = {"SECJEV_REMOTE_KEY": "theirs", "SECJEV_API_KEY": "ours"}
-    with server(lambda body: (200, nano.ask(body["state"], body["questions"]))) as (url, seen):
+    with scripted_server(lambda sent: (200, nano.ask(sent.json["state"], sent.json["questions"]))) as (url, seen):
         result = run("eval", data, "--model", f"{url}/v1/", "--out", tmp_path / "out", env=os.environ | keys)
     assert result.returncode == 0, result.stderr
     for theirs, ours in zip(read_outcomes(tmp_path / "out"), evaluate(nano, read_labelled(data)), strict=True):
         assert (theirs.id, theirs.familiar) == (ours.id, ours.familiar)
         assert theirs.probabilities == pytest.approx(ours.probabilities, abs=1e-4)
-    assert {(path, headers["Authorization"]) for path, headers, _ in seen} == {("/v1/systemone", "Bearer theirs")}
-    assert not any(word in json.dumps(body) for *_, body in seen for word in ("label", "script>", "paraphrase"))
+    assert {(sent.path, sent.headers["Authorization"]) for sent in seen} == {("/v1/systemone", "Bearer theirs")}
+    assert not any(word in json.dumps(sent.json) for sent in seen for word in ("label", "script>", "paraphrase"))
 
 
 @pytest.mark.parametrize(
@@ -161,6 +154,7 @@ def test_a_server_scores_as_its_model_does_and_sees_no_label(data, tmp_path, nan
 )
 def test_no_answer_is_made_up_for_a_bad_reply(data, monkeypatch, status, value, words, calls):
     monkeypatch.setattr(remote, "_WAITS", (0, 0))
-    with server(lambda _: (status, value)) as (url, seen), pytest.raises(secjev.SecjevError, match=words):
+    replying = scripted_server(lambda _: (status, value, {"Location": "/elsewhere"}))
+    with replying as (url, seen), pytest.raises(secjev.SecjevError, match=words):
         evaluate(remote.RemoteModel(url), read_labelled(data))
     assert len(seen) == calls

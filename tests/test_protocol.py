@@ -1,5 +1,6 @@
 import math
 import pickle
+import re
 
 import pytest
 from hypothesis import given
@@ -24,7 +25,7 @@ def test_a_malformed_question_is_named_with_its_mistake(nano, question, words):
     ("state", "words"),
     [
         (None, "not null"),
-        (7, "not int"),
+        (7, "not a number"),
         ({"a": [1, math.inf]}, "at a.1"),
         ({"a": b"x"}, "bytes"),
         ({1: "x"}, "not a string"),
@@ -60,8 +61,22 @@ def test_a_cyclic_state_is_too_deep():
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [('{"a": 1, "a": 2}', "'a' stands twice"), ("[" * 100_000, "32 levels"), ("{", "line 1"), (b"\xff{}", "utf-8")],
-    ids=range(4),
+    [
+        ('{"a": 1, "a": 2}', "'a' stands twice"),
+        ("[" * 100_000, "32 levels"),
+        (b"\xff{}", "byte 1 is not utf-8"),
+        (" ", "it is empty"),
+        ("{'a': 1}", "line 1, column 2, a key in double quotes"),
+        ('{"a": 1,\n}', "no comma may follow the last entry"),
+        ('{"a": 1\n "b": 2}', "line 2, column 2, a comma or a closing bracket is missing"),
+        ('{"a": True}', "column 7, a value must stand here"),
+        ('{"a" 1}', "a colon is missing"),
+        ('"a', "no closing quote"),
+        ('"a\nb"', "write a line break in it as"),
+        (r'"C:\Users"', "write a backslash"),
+        ("{}}", "a closing bracket too many"),
+    ],
+    ids=range(13),
 )
 def test_bad_json_is_refused(text, words):
     with pytest.raises(RequestError, match=words):
@@ -73,6 +88,24 @@ def test_images_are_refused_and_other_unknown_fields_ignored():
     assert validate_request(request).state == "x"
     with pytest.raises(RequestError, match="images"):
         validate_request(request | {"assets": {"photo": "..."}})
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"questions": {"q": NOUL}}, "state: is missing: give the text or the data"),
+        ({"state": "x", "questions": {}}, "questions: is empty: give each question under an id"),
+        ({"state": "x", "questions": [NOUL]}, "questions: must be an object, not an array: give each"),
+        ({"state": "x", "questions": {1: NOUL}}, "questions.1: the key must be a string, not a number"),
+        ({"state": "x", "questions": {"q": NOUL}, "model": 4}, "model: must be a string, not a number"),
+        ({"state": "x", "questions": {"q": NOUL | {"criteria": {"yes": "x"}}}}, "questions.q.criteria.yes: the key"),
+    ],
+    ids=range(6),
+)
+def test_an_error_says_what_to_change_and_where(request_, message):
+    with pytest.raises(RequestError) as raised:
+        validate_request(request_)
+    assert str(raised.value).startswith(message)
 
 
 def test_errors_survive_a_process_boundary():
@@ -88,6 +121,7 @@ def test_any_json_is_encoded_or_refused_with_a_reason(encoder, state, instructio
         encoded = encoder.encode(validate_request(data))
     except RequestError as error:
         assert all(problem.loc and problem.msg for problem in error.problems)
+        assert not re.search(r"(^|: )(Input|Field|Dictionary|List|Extra|Value error)\b|\[key\]", str(error))
     else:
         assert encoded.option_counts == [2 if kind == "noul" else len(criteria)]
 

@@ -13,7 +13,7 @@ from threading import Event
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from serving import KEY, REQUEST, call, connect, exchange, metric, posting, serving
+from serving import KEY, REQUEST, call, connect, exchange, metric, posting, serving, wait_until
 from support import ATTACK, HARMLESS, NOUL, json_values
 
 from secjev.protocol.request import validate_request
@@ -31,13 +31,6 @@ def held(*arguments, run=secjev.Model.run):
     return run(*arguments)
 secjev.Model.run = held
 """
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def asking(model, queue, state, questions=REQUEST["questions"]):
@@ -159,9 +152,12 @@ def test_only_health_and_the_playground_need_no_key(keyed_server):
 
 
 def test_the_guard_route(open_server, guard):
-    expected = json.loads(json.dumps(guard.check(HARMLESS + ATTACK, "Find a hotel").as_dict()))
+    check = guard.check(HARMLESS + ATTACK, "Find a hotel")
+    expected = json.loads(json.dumps(check.as_dict() | {"passages": [one._asdict() for one in check.passages]}))
     assert call(open_server, {"response": HARMLESS + ATTACK, "request": "Find a hotel"}, "/v1/guard") == (200, expected)
-    assert call(open_server, {"text": ATTACK}, "/v1/guard")[0] == 422
+    status, reply = call(open_server, {"text": ATTACK}, "/v1/guard")
+    mistakes = [(each["loc"][1], each["msg"].partition(":")[0]) for each in reply["detail"]]
+    assert (status, mistakes) == (422, [("response", "is missing"), ("text", "is not a known key")])
 
 
 @given(st.sampled_from(["state", "questions", "model", "assets"]), json_values, st.integers(0, 120))

@@ -6,13 +6,12 @@ import json
 import os
 import shutil
 import tarfile
-import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 import torch
 from decoders import REQUEST, make_base
+from serving import scripted_server
 
 import secjev
 from secjev.checkpoint import download, sources
@@ -47,35 +46,23 @@ def archived(folder, *extra):
     return buffer.getvalue()
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        server = self.server
-        server.ranges.append(self.headers["Range"])
-        if self.path != PATH:
-            return self.send_error(404)
-        start = int((self.headers["Range"] or "=0").partition("=")[2].rstrip("-")) if server.resumes else 0
-        self.send_response(206 if start else 200)
-        self.send_header("Content-Length", str(len(server.content) - start))
-        self.end_headers()
-        with suppress(ConnectionError):
-            self.wfile.write(server.content[start : server.cuts.pop(0) if server.cuts else None])
-        return None
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server(folder, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.content, server.cuts, server.ranges, server.resumes = archived(folder), [], [], True
-        server.url = f"http://127.0.0.1:{server.server_port}"
+    server = SimpleNamespace(content=archived(folder), cuts=[], ranges=[], resumes=True)
+
+    def reply(request):
+        server.ranges.append(wanted := request.headers["Range"])
+        if request.path != PATH:
+            return 404, b""
+        start = int((wanted or "=0").partition("=")[2].rstrip("-")) if server.resumes else 0
+        sent = server.content[start : server.cuts.pop(0) if server.cuts else None]
+        return 206 if start else 200, sent, {"Content-Length": len(server.content) - start}
+
+    with scripted_server(reply) as (server.url, _):
         monkeypatch.setattr(sources, "_DOWNLOADS", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setitem(sources.RELEASES, "secjev-0.8b", ("v1.0.0", hashlib.sha256(server.content).hexdigest()))
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def test_a_release_is_downloaded_once_with_its_terms(server, folder, capsys):

@@ -193,7 +193,7 @@ def test_a_boolean_label_can_be_spelled_in_several_ways(label):
 @pytest.mark.parametrize(
     ("extra", "words"),
     [
-        ({"epoch": 3}, "epoch: Extra"),
+        ({"epoch": 3}, "epoch: is not a known key"),
         ({"epochs": 0}, "epochs: "),
         ({"start": "nano"}, "not both"),
         ({"interface": "classifier"}, "`interface`, which doesn't apply"),

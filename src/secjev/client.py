@@ -1,4 +1,4 @@
-"""A client for any System One server, on the official SDK. It checks each reply, and counts its fallbacks."""
+"""A client for any System One server. It checks each reply, and counts its fallbacks."""
 
 import ipaddress
 import json
@@ -9,27 +9,17 @@ from collections.abc import Callable, Mapping
 from threading import Lock
 from typing import Any, Self
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-from secjev.extras import needs_extra
 from secjev.protocol.answers import Response
+from secjev.protocol.endpoint import SYSTEM_ONE, Endpoint, PostError, is_url
 from secjev.protocol.errors import ReplyError, SecjevError
 from secjev.protocol.replies import read_reply
 from secjev.protocol.request import Choice, Request, validate_request, wire_questions
-from secjev.runtime.remote import api_root, is_url
-
-with needs_extra("client"):
-    import httpx2
-    import typesafe_sdk as sdk
 
 Fallback = Callable[[Any, Mapping[str, Any]], Response]
 
-_SDK_LIMITS = httpx2.Limits(max_connections=100, max_keepalive_connections=100, keepalive_expiry=30)
-_UNREACHABLE = (
-    sdk.TypeSafeAPIConnectionError,
-    sdk.TypeSafeAPITimeoutError,
-    sdk.TypeSafeInternalServerError,
-    sdk.TypeSafeRateLimitError,
-)
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.5, 5  # as the official SDK waits
 
 
 class Unanswered(SecjevError):
@@ -53,6 +43,19 @@ def _is_this_machine(url: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
+def _proxy_for(url: str) -> str | None:
+    """For this machine, a proxy would get the key and reach the wrong one."""
+    scheme, _, rest = url.lower().partition("://")
+    if _is_this_machine(url) or proxy_bypass(rest.partition("/")[0]):
+        return None
+    proxies = getproxies()
+    return proxies.get(scheme) or proxies.get("all")
+
+
+def _is_unreachable(error: PostError) -> bool:
+    return error.status is None or error.status in (408, 429) or error.status >= 500
+
+
 class Client:
     """One instance can serve many threads. `fallback` has the signature of `Model.ask`, and may be just that."""
 
@@ -69,15 +72,9 @@ class Client:
     ) -> None:
         if not is_url(base_url):
             raise SecjevError(f"the server's URL must start with http:// or https://, and {base_url!r} doesn't")
-        self._sdk = sdk.TypeSafeClient(
-            base_url=api_root(base_url),
-            api_key=api_key or os.environ.get("SECJEV_API_KEY") or "none",  # the SDK wants one
-            model=model,
-            timeout=timeout,
-            retry=sdk.RetryPolicy(max_retries=retries),
-            # With a transport of its own, it ignores HTTP_PROXY, which would get the key and reach the wrong machine.
-            transport=httpx2.HTTPTransport(limits=_SDK_LIMITS) if _is_this_machine(base_url) else None,
-        )
+        key = api_key or os.environ.get("SECJEV_API_KEY")
+        self._endpoint, self._model = Endpoint(base_url, SYSTEM_ONE, key, timeout, _proxy_for(base_url)), model
+        self._waits = [min(_FIRST_WAIT_SECONDS * 2**retry, _LONGEST_WAIT_SECONDS) for retry in range(retries)]
         self._url, self._fallback, self._min_candidates, self._lock = base_url, fallback, min_candidates, Lock()
         self.fallback_reasons = Counter[str]()
 
@@ -104,19 +101,20 @@ class Client:
         for name, question in request.questions.items():
             if isinstance(question, Choice) and len(question.criteria) < self._min_candidates:
                 raise Unanswered("too_few_candidates", f"{name} has fewer than {self._min_candidates} candidates")
+        body = {"model": self._model, "state": request.state, "questions": wire_questions(request.questions)}
         try:
-            content = self._sdk.system_one(request.state, wire_questions(request.questions)).raw_http_response.content
-            read_reply(content, request.questions)
-        except (ReplyError, sdk.TypeSafeAPIResponseValidationError) as error:
+            read_reply(content := self._endpoint.post(body, self._waits, _is_unreachable), request.questions)
+        except ReplyError as error:
             raise Unanswered("bad_reply", f"the reply of {self._url} is no System One answer: {error}") from error
-        except _UNREACHABLE as error:
-            raise Unanswered("unreachable", f"{self._url} doesn't answer: {error}") from error
-        except sdk.TypeSafeError as error:
-            raise SecjevError(f"{self._url} refused the request: {error}") from error
+        except PostError as error:
+            message = f"{self._url} {error}"
+            if _is_unreachable(error) or error.status == 200:
+                raise Unanswered("bad_reply" if error.status == 200 else "unreachable", message) from error
+            raise SecjevError(message) from error
         return dict(json.loads(content))
 
     def close(self) -> None:
-        self._sdk.close()
+        self._endpoint.close()
 
     def __enter__(self) -> Self:
         return self

@@ -76,7 +76,8 @@ def evaluate(
     if wants_json(as_json):
         print_json(summary)
     else:
-        print_table(("Task", *map(tables.TITLES.__getitem__, _BY_TASK)), tables.rows(summary["tasks"], _BY_TASK))
+        by_task = tables.rows(tables.weakest_first(summary["tasks"]), _BY_TASK)
+        print_table(("Task", *map(tables.TITLES.__getitem__, _BY_TASK)), by_task)
         print()  # noqa: T201
         overall = summary["overall"]
         print_table(("Overall", ""), ((title, tables.shown(m, overall[m])) for m, title in tables.TITLES.items()))

@@ -1,45 +1,75 @@
 """An evaluation as one HTML file, with no script and nothing to fetch."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from secjev.evaluation.metrics import ERROR_BUDGETS, Metrics, Scores, grouped
+from secjev.evaluation.metrics import ERROR_BUDGETS, Metrics, Scores
 from secjev.evaluation.outcomes import Outcome
-from secjev.evaluation.tables import TITLES, rows, shown
+from secjev.evaluation.tables import TITLES, shown, weakest_first
 from secjev.pages import report_page
 
 _HEADLINES = ("task_macro", "balanced", "ece", "confident_errors", "decidable_at_1", "familiar")
+_BESIDE_PLOTS = ("questions", "balanced", "ece", "confident_errors")
 _LEFT, _TOP, _WIDTH, _HEIGHT = 46, 10, 240, 190
 _CURVE_POINTS = 120
 
 
+class _Part(NamedTuple):
+    """A task or a slice: a row of a table, and a section with plots."""
+
+    anchor: str
+    name: str
+    metrics: Metrics
+    outcomes: Sequence[Outcome]
+
+
 def html_report(summary: Mapping[str, Any], outcomes: Sequence[Outcome]) -> str:
-    overall = summary["overall"]
-    headlines = (f"<div><b>{shown(name, overall[name])}</b>{TITLES[name]}</div>" for name in _HEADLINES)
-    tasks = grouped(outcomes, lambda outcome: outcome.task)
+    overall = _Part("overall", "All tasks", summary["overall"], outcomes)
+    tasks = _parts("task", summary["tasks"], outcomes, lambda outcome: [outcome.task])
+    slices = _parts("slice", summary["slices"], outcomes, lambda outcome: outcome.slices)
     body = Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).substitute(
-        headlines="".join(headlines),
-        plots=_plots(outcomes),
-        tasks=_table("Task", [*summary["tasks"].items(), ("overall", overall)], without="task_macro"),
-        slices=f"<h2>By slice</h2>{_table('Slice', summary['slices'].items())}" if summary["slices"] else "",
-        task_plots="".join(
-            f"<details><summary>{escape(t)}</summary>{_plots(own)}</details>" for t, own in tasks.items()
-        ),
+        headlines="".join(f"<div><b>{shown(m, overall.metrics[m])}</b>{TITLES[m]}</div>" for m in _HEADLINES),
+        tasks=_table("Task", [*tasks, overall], without="task_macro"),
+        slices=f"<h2>By slice, weakest first</h2>{_table('Slice', slices)}" if slices else "",
+        plots="".join(map(_section, (overall, *tasks, *slices))),
     )
     return report_page(f"{summary['model']} on {summary['data']}", body)
 
 
-def _table(kind: str, named: Iterable[tuple[str, Metrics]], without: str = "") -> str:
-    titles = {metric: title for metric, title in TITLES.items() if metric != without}
-    head = "".join(f"<th>{title}</th>" for title in (kind, *titles.values()))
-    lines = (row for name, metrics in named for row in rows({name: metrics}, titles))
-    body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in line)}</tr>" for line in lines)
+def _parts(
+    kind: str, named: Mapping[str, Metrics], outcomes: Sequence[Outcome], names_of: Callable[[Outcome], Iterable[str]]
+) -> list[_Part]:
+    own = defaultdict(list)
+    for outcome in outcomes:
+        for name in names_of(outcome):
+            own[name].append(outcome)
+    ranked = enumerate(weakest_first(named).items(), 1)
+    return [_Part(f"{kind}-{rank}", name, metrics, own[name]) for rank, (name, metrics) in ranked]
+
+
+def _table(kind: str, parts: Sequence[_Part], without: str = "") -> str:
+    """The order's own metric comes first. One that no row defines is left out."""
+    known = (name for name in TITLES if name != without and any(part.metrics[name] is not None for part in parts))
+    columns = sorted(known, key=lambda name: name != "balanced")
+    head = "".join(f'<th scope="col">{title}</th>' for title in (kind, *(TITLES[name] for name in columns)))
+    body = "".join(
+        f'<tr id="row-{part.anchor}"><td><a href="#{part.anchor}">{escape(part.name)}</a></td>'
+        f"{''.join(f'<td>{shown(name, part.metrics[name])}</td>' for name in columns)}</tr>"
+        for part in parts
+    )
     return f'<div class="wide"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def _section(part: _Part) -> str:
+    title = f'<h3>{escape(part.name)} <small><a href="#row-{part.anchor}">Back to the table</a></small></h3>'
+    figures = " · ".join(f"{TITLES[name]}: {shown(name, part.metrics[name])}" for name in _BESIDE_PLOTS)
+    return f'<section id="{part.anchor}">{title}<small>{figures}</small>{_plots(part.outcomes)}</section>'
 
 
 def _plots(outcomes: Sequence[Outcome]) -> str:

@@ -30,5 +30,10 @@ def shown(metric: str, value: float | None, sign: str = "") -> str:
     return format(value, sign + {"questions": ",", "auroc": ".4f", "nll": ".4f", "brier": ".4f"}.get(metric, ".2%"))
 
 
+def weakest_first(named: Mapping[str, Metrics]) -> dict[str, Metrics]:
+    """By balanced accuracy, since plain accuracy flatters a model that misses a rare class."""
+    return dict(sorted(named.items(), key=lambda item: (item[1]["balanced"], item[1]["accuracy"])))
+
+
 def rows(named: Mapping[str, Metrics], metrics: Iterable[str]) -> list[list[str]]:
     return [[name, *(shown(metric, values[metric]) for metric in metrics)] for name, values in named.items()]

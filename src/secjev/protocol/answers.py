@@ -1,16 +1,70 @@
-"""Probabilities to answers in the wire format."""
+"""The answers' types, and probabilities to answers in the wire format."""
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from typing_extensions import TypedDict  # before Python 3.12, pydantic can describe only this one
 
 from secjev.protocol.limits import DECIMALS
-from secjev.protocol.request import Choice, Noul, Question
+from secjev.protocol.request import Choice, Content, Noul, Question
 
 _UNITS = 10**DECIMALS
 
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Answer(TypedDict):
+    x_familiar: Annotated[bool | None, Field(description="Whether the model knows the question and reads the state.")]
+    x_answered_by: NotRequired[Annotated[str, Field(description="With escalation: the model that gave this answer.")]]
+    x_escalation_error: NotRequired[Annotated[str, Field(description="Why the first model's answer stands.")]]
+
+
+class NoulAnswer(_Answer):
+    """`noul` is the probability of yes."""
+
+    type: Literal["noul"]
+    noul: Share
+
+
+class ChoiceAnswer(_Answer):
+    """`choice` is the likeliest option's name."""
+
+    type: Literal["choice"]
+    choice: str
+    probabilities: dict[str, Share]
+    confidence: Share
+
+
+class ScoreAnswer(_Answer):
+    """`score` is the expected level. Levels count from 0, and `legend` has their descriptions."""
+
+    type: Literal["score"]
+    score: NonNegativeFloat
+    legend: dict[str, Content]
+    probabilities: dict[str, Share]
+    confidence: Share
+
+
+Answer = Annotated[NoulAnswer | ChoiceAnswer | ScoreAnswer, Field(discriminator="type")]
+
+
+class Usage(TypedDict):
+    input_tokens: NonNegativeInt
+    output_tokens: NonNegativeInt
+
+
+class SystemOneResponse(TypedDict):
+    """One answer for each question's id."""
+
+    model: str
+    answers: dict[str, Answer]
+    usage: Usage
+
+
 Response = dict[str, Any]
-"""`model`, `answers` by question id, and `usage`: exactly the JSON that the server returns."""
+"""A `SystemOneResponse` as Python callers get it. They know each answer's type, so they need not narrow it."""
 
 
 class Judgement(NamedTuple):
@@ -49,18 +103,26 @@ def score_confidence(probabilities: Sequence[float]) -> float:
 
 def build_answer(question: Question, judgement: Judgement) -> dict[str, Any]:
     """The answer object for one question."""
-    rounded = round_probabilities(judgement.probabilities)
-    answer: dict[str, Any] = {"type": question.type}
+    return dict(_answer(question, judgement))
+
+
+def _answer(question: Question, judgement: Judgement) -> Answer:
+    rounded, familiar = round_probabilities(judgement.probabilities), judgement.familiar
     if isinstance(question, Noul):
-        answer["noul"] = rounded[1]
-    elif isinstance(question, Choice):
-        answer["choice"] = max(zip(question.criteria, judgement.probabilities, strict=True), key=itemgetter(1))[0]
-        answer["probabilities"] = dict(zip(question.criteria, rounded, strict=True))
-        answer["confidence"] = round(choice_confidence(rounded), DECIMALS)
-    else:
-        answer["score"] = round(sum(level * p for level, p in enumerate(rounded)), DECIMALS)
-        answer["legend"] = {str(level): text for level, text in enumerate(question.criteria)}
-        answer["probabilities"] = {str(level): p for level, p in enumerate(rounded)}
-        answer["confidence"] = round(score_confidence(rounded), DECIMALS)
-    answer["x_familiar"] = judgement.familiar
-    return answer
+        return NoulAnswer(type="noul", noul=rounded[1], x_familiar=familiar)
+    if isinstance(question, Choice):
+        return ChoiceAnswer(
+            type="choice",
+            choice=max(zip(question.criteria, judgement.probabilities, strict=True), key=itemgetter(1))[0],
+            probabilities=dict(zip(question.criteria, rounded, strict=True)),
+            confidence=round(choice_confidence(rounded), DECIMALS),
+            x_familiar=familiar,
+        )
+    return ScoreAnswer(
+        type="score",
+        score=round(sum(level * p for level, p in enumerate(rounded)), DECIMALS),
+        legend={str(level): text for level, text in enumerate(question.criteria)},
+        probabilities={str(level): p for level, p in enumerate(rounded)},
+        confidence=round(score_confidence(rounded), DECIMALS),
+        x_familiar=familiar,
+    )

@@ -1,7 +1,7 @@
 """System One requests and their validation."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -17,16 +17,28 @@ from pydantic_core import ErrorDetails
 from secjev.protocol.errors import Problem, RequestError
 from secjev.protocol.limits import MAX_OPTIONS, MAX_QUESTIONS
 from secjev.protocol.values import check_value
+from secjev.protocol.wording import kind_of, plain_message
 
 # A labelled record is a valid request, so its extra keys are no sign of a typing mistake.
 _KNOWN_KEYS = frozenset({"type", "instructions", "criteria", "label", "src", "class", "hints", "paraphrase"})
 _MAX_PROBLEMS = 20
+_A_QUESTION = '{"type": "noul", "instructions": "Is it ...?"}'
+# What belongs in a place of a request. A question's places go by its type, and not by its id.
+_REMEDIES: dict[tuple[str | int, ...], str] = {
+    ("state",): "give the text or the data to ask about",
+    ("questions",): f'give each question under an id of your own, as in {{"q": {_A_QUESTION}}}',
+    ("question",): f"write it like {_A_QUESTION}",
+    ("noul", "criteria"): 'describe the two answers as in {"true": "...", "false": "..."}, or leave `criteria` out',
+    ("choice", "criteria"): 'name the options, each with a description or null, as in {"allow": null, "block": "..."}',
+    ("score", "criteria"): 'describe the levels from the lowest up, as in ["low", "high"]',
+}
+
+_Body = TypeVar("_Body", bound=BaseModel)
 
 
 def _content(value: Any) -> Any:
     if not isinstance(value, str | dict | list | tuple):
-        found = "null" if value is None else repr(value) if isinstance(value, float) else type(value).__name__
-        raise ValueError(f"must be a string, an object or an array, not {found}")
+        raise ValueError(f"must be a string, an object or an array, not {kind_of(value)}")
     check_value(value)
     return value
 
@@ -66,7 +78,7 @@ class _Question(BaseModel):
         if isinstance(data, dict) and data.get("instructions") is None:
             for key in data:
                 if key not in _KNOWN_KEYS and not str(key).startswith("x_"):
-                    raise ValueError(f"has no `instructions`, but the unknown key {key!r}")
+                    raise ValueError(f"has no `instructions`, but the unknown key {key!r}: is it misspelt?")
         return data
 
 
@@ -123,10 +135,15 @@ def validate_request(data: Any) -> Request:
         raise RequestError(Problem((), "a request must be an object with `state` and `questions`"))
     if data.get("assets"):
         raise RequestError(Problem(("assets",), "images are not supported: secjev reads text only"))
+    return validated(Request, data)
+
+
+def validated(kind: type[_Body], data: Any) -> _Body:
+    """The body of any route, or a `RequestError` that names each mistake."""
     try:
-        return Request.model_validate(data)
+        return kind.model_validate(data)
     except ValidationError as error:
-        raise RequestError(*problems_of(error)) from None
+        raise RequestError(*problems_of(error, tagged=kind is Request)) from None
 
 
 def wire_questions(questions: Mapping[str, Question]) -> dict[str, Any]:
@@ -143,11 +160,16 @@ def problems_of(error: ValidationError, tagged: bool = True) -> list[Problem]:
 
 
 def _problem(details: ErrorDetails, tagged: bool) -> Problem:
-    loc, message = details["loc"], details["msg"].removeprefix("Value error, ")
-    if tagged and loc[:1] == ("questions",):
-        loc = (*loc[:2], *loc[3:])  # pydantic adds the question's type as the third step
-    if details["type"] in ("union_tag_invalid", "union_tag_not_found"):
+    loc, kind, message = details["loc"], details["type"], plain_message(details)
+    if loc[-1:] == ("[key]",):
+        loc, message = loc[:-1], f"the key {message}"
+    place = loc
+    if tagged and loc[:1] == ("questions",) and len(loc) > 1:  # pydantic adds the question's type as the third step
+        loc, place = (*loc[:2], *loc[3:]), loc[2:] or ("question",)
+    if kind in ("union_tag_invalid", "union_tag_not_found"):
         tag = details.get("ctx", {}).get("tag")
         found = "is missing" if tag is None else f"{tag[:40]!r} is unknown"
-        loc, message = (*loc, "type"), f"the question type {found}: use noul, choice or score"
-    return Problem(loc, message, details["type"])
+        return Problem((*loc, "type"), f"the question type {found}: use noul (yes or no), choice or score", kind)
+    if tagged and place in _REMEDIES and (kind in ("missing", "too_short") or kind.endswith("_type")):
+        message = f"{message}: {_REMEDIES[place]}"
+    return Problem(loc, message, kind)

@@ -12,6 +12,18 @@ from secjev.protocol.limits import MAX_NESTING
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 _LARGEST_INTEGER_BITS = 2_048
+# By the start of the json module's own message.
+_SYNTAX = {
+    "Expecting property name": "a key in double quotes must stand here, and no comma may follow the last entry",
+    "Expecting value": "a value must stand here; put text in double quotes, and no comma after the last entry",
+    "Expecting ','": "a comma or a closing bracket is missing",
+    "Expecting ':'": "a colon is missing after the key",
+    "Illegal trailing comma": "no comma may follow the last entry",
+    "Unterminated string": "this string has no closing quote",
+    "Invalid control character": "close the string, or write a line break in it as \\n and a tab as \\t",
+    "Invalid \\": "write a backslash in a string as \\\\",
+    "Extra data": "more follows after the end; look for a closing bracket too many",
+}
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -30,7 +42,18 @@ def parse_json(text: str | bytes) -> Any:
     except RecursionError:
         raise RequestError(Problem((), _TOO_DEEP, "json_invalid")) from None
     except ValueError as error:
-        raise RequestError(Problem((), f"not valid JSON: {error}", "json_invalid")) from None
+        raise RequestError(Problem((), f"not valid JSON: {_syntax_mistake(error)}", "json_invalid")) from None
+
+
+def _syntax_mistake(error: ValueError) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return f"byte {error.start + 1:,} is not {error.encoding} text"
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    if not error.doc.strip():
+        return "it is empty"
+    remedy = next((text for start, text in _SYNTAX.items() if error.msg.startswith(start)), error.msg)
+    return f"at line {error.lineno}, column {error.colno}, {remedy}"
 
 
 def check_value(value: Any, path: tuple[str | int, ...] = ()) -> None:

@@ -8,33 +8,30 @@ from importlib.resources import files
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from secjev.guard.values import as_text
 from secjev.packs import NAMES, get_pack
-from secjev.protocol.errors import RequestError, too_long
-from secjev.protocol.request import problems_of, validate_request
+from secjev.protocol.errors import RequestError
+from secjev.protocol.request import validate_request
 from secjev.runtime.model import Model, Prepared
 from secjev.server.body import Bodies, parse_body, plain_size
 from secjev.server.errors import Refusal, json_response, request_error_response
 from secjev.server.gate import Access, Gate
 from secjev.server.guard_routes import GUARD_ROUTES, GuardRoutes
 from secjev.server.metrics import Metrics
-from secjev.server.openapi import GuardRequest, description
+from secjev.server.openapi import description
 from secjev.server.queue import LONG, Queue
 from secjev.terminal import say
 
 _ALIAS = "jev-latest"  # the official SDK's default
-_GUARD_CHARACTERS = 100_000  # a longer result would hold up the queue for seconds
 _PAGES = {
     "/": ("index.html", "html"),
-    "/playground.js": ("app.js", "javascript"),
-    "/playground.css": ("app.css", "css"),
+    "/playground/app.css": ("app.css", "css"),
+    **{f"/playground/{name}.js": (f"{name}.js", "javascript") for name in ("app", "cards", "panel", "server")},
 }
 _PAGE_POLICY = "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _NEEDS_KEY = ("/v1/systemone", "/v1/guard", "/v1/models", "/metrics", *GUARD_ROUTES)
@@ -109,7 +106,7 @@ class _Service:
         return await self.queued(request, self._prepare)
 
     async def guard(self, request: Request) -> Response:
-        return await self.queued(request, self._check)
+        return await self.queued(request, self._guards.check)
 
     def _prepare(self, data: Any) -> Prepared:
         request, name = validate_request(data), self._model.name
@@ -117,15 +114,6 @@ class _Service:
             message = f"this server has the model {name!r} (or {_ALIAS!r}), not {request.model[:80]!r}"
             raise Refusal(400, "invalid_request_error", message)
         return self._model.prepare(request)
-
-    def _check(self, data: Any) -> dict[str, Any]:
-        try:
-            asked = GuardRequest.model_validate(data)
-        except ValidationError as error:
-            raise RequestError(*problems_of(error)) from None
-        if len(text := as_text(asked.response)) > _GUARD_CHARACTERS:
-            raise too_long(("response",), f"{len(text):,} characters", f"{_GUARD_CHARACTERS:,}")
-        return self._guards.counted(self._guards.guard.check(text, asked.request, asked.call)).as_dict()
 
     async def queued(self, request: Request, start: Callable[[Any], Any]) -> Response:
         """Parsing is work too, so it waits its turn, and the event loop stays free."""

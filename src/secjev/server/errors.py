@@ -4,8 +4,30 @@ import json
 from typing import Any
 
 from starlette.responses import Response
+from typing_extensions import TypedDict
 
 from secjev.protocol.errors import RequestError, TooLongError
+
+
+class Reason(TypedDict):
+    error_type: str
+    message: str
+
+
+class Refused(TypedDict):
+    detail: Reason
+
+
+class Mistake(TypedDict):
+    """`loc` is the path of keys to the mistake, and `msg` says what to change there."""
+
+    loc: list[str | int]
+    msg: str
+    type: str
+
+
+class Malformed(TypedDict):
+    detail: list[Mistake]
 
 
 class Refusal(Exception):
@@ -13,7 +35,7 @@ class Refusal(Exception):
 
     def __init__(self, status: int, error_type: str, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
-        self.response = json_response({"detail": {"error_type": error_type, "message": message}}, status, headers)
+        self.response = json_response(Refused(detail=Reason(error_type=error_type, message=message)), status, headers)
 
 
 def overloaded(seconds: int) -> Refusal:
@@ -28,4 +50,5 @@ def json_response(content: Any, status: int = 200, headers: dict[str, str] | Non
 def request_error_response(error: RequestError) -> Response:
     if isinstance(error, TooLongError):  # the status and type that clients of the hosted service match on
         return Refusal(400, "max_tokens_exceeded", str(error)).response
-    return json_response({"detail": [p._replace(loc=("body", *p.loc))._asdict() for p in error.problems]}, 422)
+    mistakes = [Mistake(loc=["body", *p.loc], msg=p.msg, type=p.type) for p in error.problems]
+    return json_response(Malformed(detail=mistakes), 422)

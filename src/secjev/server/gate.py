@@ -63,7 +63,8 @@ class Gate:
         if origin is not None:
             place = origin.lower().partition("://")[2]
             if (not place or place != host) and _name(place) not in access.hosts:
-                return Refusal(403, "permission_error", "a web page of another origin may not use this server")
+                remedy = "if it is yours, have the proxy pass the Host header on, or list the name with --allow-host"
+                return Refusal(403, "permission_error", f"a web page of another origin is refused: {remedy}")
         own = _is_own(host) or _name(host) in access.hosts
         if access.api_key is None and (access.loopback or origin) and not own:
             message = "the Host header names another machine: set a key, or list the name with --allow-host"

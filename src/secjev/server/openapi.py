@@ -1,106 +1,101 @@
-"""The server's OpenAPI description. The requests' schemas come from the classes that validate them."""
+"""The server's OpenAPI description. Its schemas come from the types that the routes check and build."""
 
+from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict
-from pydantic.json_schema import models_json_schema
+from pydantic import BaseModel, TypeAdapter, create_model
 
 from secjev import __version__
-from secjev.protocol.request import Content, OptionalContent, Request
-from secjev.server.guard_routes import GUARD_ROUTES, HookRequest, LiteLLMRequest
+from secjev.guard.check import Check
+from secjev.integrations.remote import reply_of
+from secjev.protocol.answers import SystemOneResponse
+from secjev.protocol.request import Request
+from secjev.runtime.detection import Passage
+from secjev.server.errors import Malformed, Refused
+from secjev.server.guard_routes import GUARD_ROUTES, GuardRequest, HookRequest, LiteLLMRequest
 
 
-class GuardRequest(BaseModel):
-    """A tool's response, with the user's request and the tool call where they are known."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    response: Content
-    request: OptionalContent = None
-    call: OptionalContent = None
+class ServedModel(BaseModel):
+    name: str
+    description: str
+    release_date: str
 
 
-def _object(optional: dict[str, Any] | None = None, **required: Any) -> dict[str, Any]:
-    return {"type": "object", "required": list(required), "properties": required | (optional or {})}
+class Models(BaseModel):
+    models: list[ServedModel]
 
 
-def _array(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
+class Status(BaseModel):
+    status: str
 
 
-def _json(schema: dict[str, Any], text: str) -> dict[str, Any]:
-    return {"description": text, "content": {"application/json": {"schema": schema}}}
+class LiteLLMReply(BaseModel):
+    """The messages and texts are there only if the action is to replace them."""
+
+    action: str
+    structured_messages: list[dict[str, Any]] | None = None
+    texts: list[str] | None = None
 
 
-_TEXT, _COUNT, _MAYBE_TEXT = {"type": "string"}, {"type": "integer", "minimum": 0}, {"type": ["string", "null"]}
-_SHARE = {"type": "number", "minimum": 0, "maximum": 1}
-_ANSWER = _object(
-    {
-        "noul": _SHARE,
-        "choice": _TEXT,
-        "score": {"type": "number"},
-        "legend": {"type": "object"},
-        "probabilities": {"type": "object", "additionalProperties": _SHARE},
-        "confidence": _SHARE,
-        "x_answered_by": _TEXT,
-        "x_escalation_error": _TEXT,
-    },
-    type={"enum": ["noul", "choice", "score"]},
-    x_familiar={"type": ["boolean", "null"]},
-)
-_RESPONSE = _object(
-    model=_TEXT,
-    answers={"type": "object", "additionalProperties": _ANSWER},
-    usage=_object(input_tokens=_COUNT, output_tokens=_COUNT),
-)
-_CHECK = _object(
-    verdict={"enum": ["ok", "review", "alert"]},
-    probability=_SHARE | {"type": ["number", "null"]},
-    reason=_TEXT,
-    cause=_TEXT,
-    signal=_MAYBE_TEXT,
-    operation=_MAYBE_TEXT,
-    spans=_array(_array(_COUNT)),
-    text=_TEXT,
-    cleaned=_MAYBE_TEXT,
-)
-_REFUSED = _json(_object(detail=_object(error_type=_TEXT, message=_TEXT)), "Refused; `message` says why.")
-_INVALID = _json(_object(detail=_array(_object(loc={"type": "array"}, msg=_TEXT, type=_TEXT))), "Malformed.")
-_STATUS = _object(status=_TEXT)
+def _part_of(owner: type, title: str, names: Iterable[str], **more: Any) -> Any:
+    """The type of an object that holds these fields and properties of `owner`."""
+    fields = get_type_hints(owner)
+    kinds = {name: fields.get(name) or get_type_hints(getattr(owner, name).fget)["return"] for name in names}
+    return create_model(title, **kinds, **more)
 
 
-def _post(summary: str, request: type[BaseModel], response: dict[str, Any]) -> dict[str, Any]:
-    body = _json({"$ref": f"#/components/schemas/{request.__name__}"}, "It may be compressed with zstd.")
-    refusals = dict.fromkeys(("400", "401", "403", "408", "413", "415", "529"), _REFUSED)
-    responses = {"200": _json(response, "The answer."), "422": _INVALID, **refusals}
-    return {"post": {"summary": summary, "requestBody": body | {"required": True}, "responses": responses}}
+_Operation = tuple[str, type | None, dict[int, Any]]  # a summary, the request if it is a POST, and replies by status
 
 
-def _get(summary: str, success: dict[str, Any], **others: Any) -> dict[str, Any]:
-    responses = {"200": success, "401": _REFUSED, "403": _REFUSED} | others
-    return {"get": {"summary": summary, "responses": responses}}
+def _operations() -> dict[str, _Operation]:
+    check, (hook, litellm) = Check("ok", 0, ""), GUARD_ROUTES
+    passages = list[_part_of(Passage, "GuardPassage", Passage._fields)]  # type: ignore[misc, valid-type]
+    guard_reply = _part_of(Check, "GuardReply", check.as_dict(), passages=passages)
+    return {
+        "/v1/systemone": ("Answer typed questions about a state", Request, {200: SystemOneResponse}),
+        "/v1/guard": ("Check a tool result for prompt injections", GuardRequest, {200: guard_reply}),
+        hook: ("Check a text for `secjev hook`", HookRequest, {200: _part_of(Check, "HookReply", reply_of(check))}),
+        litellm: ("Screen tool messages for LiteLLM", LiteLLMRequest, {200: LiteLLMReply}),
+        "/v1/models": ("The served model's names", None, {200: Models}),
+        "/health": ("Whether the process is alive", None, {200: Status}),
+        "/ready": ("Whether the queue has room", None, {200: Status, 503: Status}),
+        "/metrics": ("Prometheus metrics", None, {200: str}),
+    }
+
+
+_MEANINGS = {200: "The answer.", 422: "The request is malformed.", 503: "The queue is full."}
+_OF_ANY = dict.fromkeys((401, 403), Refused)
+_OF_A_POST = {422: Malformed} | dict.fromkeys((400, 408, 413, 415, 529), Refused)
 
 
 @cache
 def description() -> dict[str, Any]:
-    kinds = [(kind, "validation") for kind in (Request, GuardRequest, HookRequest, LiteLLMRequest)]
-    hook, litellm = GUARD_ROUTES
-    _, schemas = models_json_schema(kinds, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
-    models = _object(models=_array(_object(name=_TEXT, description=_TEXT, release_date=_TEXT)))
+    operations = _operations()
+    kinds = {kind for _, request, replies in operations.values() for kind in (request, *replies.values())}
+    schemas, shared = TypeAdapter.json_schemas(
+        [(kind, "validation", TypeAdapter(kind)) for kind in kinds | {Refused, Malformed}],
+        ref_template="#/components/schemas/{model}",
+    )
+
+    def content(kind: Any, text: str) -> dict[str, Any]:
+        media = "text/plain" if kind is str else "application/json"
+        return {"description": text, "content": {media: {"schema": schemas[kind, "validation"]}}}
+
+    def path(summary: str, request: type | None, replies: dict[int, Any]) -> dict[str, Any]:
+        responses = {
+            str(status): content(kind, _MEANINGS.get(status, "Refused; `message` says why."))
+            for status, kind in sorted((replies | _OF_ANY | (_OF_A_POST if request else {})).items())
+        }
+        if request is None:
+            return {"get": {"summary": summary, "responses": responses}}
+        body = content(request, "It may be compressed with zstd.") | {"required": True}
+        return {"post": {"summary": summary, "requestBody": body, "responses": responses}}
+
     return {
         "openapi": "3.1.0",
         "info": {"title": "secjev", "version": __version__},
         "security": [{"key": []}, {}],
-        "paths": {
-            "/v1/systemone": _post("Answer typed questions about a state", Request, _RESPONSE),
-            "/v1/guard": _post("Check a tool result for prompt injections", GuardRequest, _CHECK),
-            hook: _post("Check a text for `secjev hook`", HookRequest, _object(cause=_TEXT, reason=_TEXT)),
-            litellm: _post("Screen tool messages for LiteLLM", LiteLLMRequest, _object(action=_TEXT)),
-            "/v1/models": _get("The served model", _json(models, "Its names.")),
-            "/health": _get("Whether the process is alive", _json(_STATUS, "It is.")),
-            "/ready": _get("Whether the queue has room", _json(_STATUS, "It has."), **{"503": _json(_STATUS, "Full.")}),
-            "/metrics": _get("Prometheus metrics", {"description": "As text.", "content": {"text/plain": {}}}),
-        },
-        "components": {"schemas": schemas["$defs"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
+        "paths": {route: path(*operation) for route, operation in operations.items()},
+        "components": {"schemas": shared["$defs"], "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     }

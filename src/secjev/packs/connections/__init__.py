@@ -29,7 +29,8 @@ def _side(packets: int | None, payload: int | None, total: int | None) -> dict[s
     return {key: figures(size) for key, size in sizes.items() if size is not None}
 
 
-_EXAMPLE = Connection(1, 0, "192.0.2.1", "192.0.2.2", 80, "tcp", "http", "SF", 0.25, 310, 1480, 6, 5, 630, 1750)
+# A port scanner's probe: a bare SYN to a closed port, which is answered with a reset.
+_EXAMPLE = Connection(1, 0, "192.0.2.1", "192.0.2.2", 23, "tcp", None, "REJ", 0.0002, 0, 0, 1, 1, 44, 40)
 
 PACK = Pack(
     name="connections",
