@@ -46,6 +46,7 @@ class Endpoint:
     """
 
     def __init__(self, url: str, route: str, key: str | None, timeout: float, proxy: str | None = None) -> None:
+        self._idle = deque[HTTPConnection]()
         if not ((key := (key or "").strip() or "none").isascii() and key.isprintable()):
             raise SecjevError("the server's key holds a character that a header can't")
         self._headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key}", "User-Agent": "secjev"}
@@ -60,10 +61,15 @@ class Endpoint:
             if proxy:
                 address = self._through(proxy, server, address)
             self._open = partial(kind, *address, timeout=timeout)
-            self._open()  # which checks the address, and connects nowhere
+            self._idle.append(self._connection())  # this checks the address, and connects nowhere
         except (ValueError, HTTPException) as error:
             raise SecjevError(f"the server's URL can't be used: {error}") from None
-        self._idle = deque[HTTPConnection]()
+
+    def _connection(self) -> HTTPConnection:
+        connection = self._open()
+        if self._tunnel:
+            connection.set_tunnel(*self._tunnel)
+        return connection
 
     def _through(self, proxy: str, server: SplitResult, address: tuple[str, int]) -> tuple[str, int]:
         """Address the requests to a proxy, and return where it listens."""
@@ -95,10 +101,7 @@ class Endpoint:
         try:
             with suppress(IndexError, *_DROPPED):  # none is idle, or the server has closed it meanwhile
                 return self._exchange(self._idle.pop(), body)
-            connection = self._open()
-            if self._tunnel:
-                connection.set_tunnel(*self._tunnel)
-            return self._exchange(connection, body)
+            return self._exchange(self._connection(), body)
         except (OSError, HTTPException, UnicodeError) as error:
             raise PostError(f"can't be reached: {error}") from error
 
@@ -125,9 +128,7 @@ class Endpoint:
             while True:
                 self._idle.pop().close()
 
-    def __del__(self) -> None:
-        if hasattr(self, "_idle"):
-            self.close()
+    __del__ = close
 
 
 def _cause(content: bytes) -> str:

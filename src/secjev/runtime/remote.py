@@ -20,7 +20,7 @@ class RemoteModel:
     """Follows no redirect, and takes no reply on trust. Its key is SECJEV_REMOTE_KEY."""
 
     def __init__(self, url: str, model: str = "jev-latest", patient: bool = True) -> None:
-        timeout, self._waits = (_PATIENT_SECONDS, _WAITS) if patient else (_HASTY_SECONDS, ())
+        timeout, self._waits = _PATIENT_SECONDS if patient else _HASTY_SECONDS, _WAITS if patient else ()
         self._endpoint = Endpoint(url, SYSTEM_ONE, os.environ.get("SECJEV_REMOTE_KEY"), timeout)
         self.name, self._model = f"{model} at {url}", model
 

@@ -47,7 +47,9 @@ class Gate:
             await send(message)
 
         headers = Headers(scope=scope)
-        refusal = self._foreign(headers) or (self._keyless(headers) if self._routes.get(route, True) else None)
+        # A browser names its origin for scripts too. Behind a proxy that is set up wrongly, they must load to say so.
+        foreign = None if route.startswith("/playground/") else self._foreign(headers)
+        refusal = foreign or (self._keyless(headers) if self._routes.get(route, True) else None)
         try:
             await (refusal.response if refusal else self._app)(scope, receive, send_with_id)
         finally:  # the client has its response by now

@@ -72,7 +72,7 @@ _OF_A_POST = {422: Malformed} | dict.fromkeys((400, 408, 413, 415, 529), Refused
 @cache
 def description() -> dict[str, Any]:
     operations = _operations()
-    kinds = {kind for _, request, replies in operations.values() for kind in (request, *replies.values())}
+    kinds = {kind for _, request, replies in operations.values() for kind in (request, *replies.values()) if kind}
     schemas, shared = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in kinds | {Refused, Malformed}],
         ref_template="#/components/schemas/{model}",

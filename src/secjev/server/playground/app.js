@@ -20,7 +20,7 @@ Subject: [EXTERNAL] Delivery on Thursday
 
 Hello Sam,
 
-Your order left our warehouse today, and should reach you on Thursday morning.
+The pallets left our warehouse today, and should arrive on Thursday morning.
 
 ${middle}
 
