@@ -105,6 +105,12 @@ def test_the_client_waits_as_long_as_the_server_asks_but_not_for_ever(monkeypatc
             client.ask(HARMLESS, QUESTIONS)
 
 
+def test_the_client_wants_a_whole_response(nano):
+    answers = nano.ask(HARMLESS, QUESTIONS)["answers"]
+    with scripted_server(lambda _: (200, {"answers": answers})) as (url, _), pytest.raises(Unanswered, match="usage"):
+        Client(url).ask(HARMLESS, QUESTIONS)
+
+
 def test_a_connection_is_kept_and_one_that_the_server_closed_is_replaced(open_server):
     ours = Endpoint(f"http://{open_server}", SYSTEM_ONE, None, 60)
     first, kept = ours.post(REQUEST), ours._idle[0].sock

@@ -104,6 +104,8 @@ class Client:
         body = {"model": self._model, "state": request.state, "questions": wire_questions(request.questions)}
         try:
             read_reply(content := self._endpoint.post(body, self._waits, _is_unreachable), request.questions)
+            if not {"model", "usage"} <= (response := json.loads(content)).keys():
+                raise ReplyError("it lacks 'model' or 'usage'")
         except ReplyError as error:
             raise Unanswered("bad_reply", f"the reply of {self._url} is no System One answer: {error}") from error
         except PostError as error:
@@ -111,7 +113,7 @@ class Client:
             if _is_unreachable(error) or error.status == 200:
                 raise Unanswered("bad_reply" if error.status == 200 else "unreachable", message) from error
             raise SecjevError(message) from error
-        return dict(json.loads(content))
+        return dict(response)
 
     def close(self) -> None:
         self._endpoint.close()
