@@ -47,7 +47,9 @@ class Gate:
             await send(message)
 
         headers = Headers(scope=scope)
-        refusal = self._foreign(headers) or (self._keyless(headers) if self._routes.get(route, True) else None)
+        # A browser names its origin for scripts too. Behind a proxy that is set up wrongly, they must load to say so.
+        foreign = None if route.startswith("/playground/") else self._foreign(headers)
+        refusal = foreign or (self._keyless(headers) if self._routes.get(route, True) else None)
         try:
             await (refusal.response if refusal else self._app)(scope, receive, send_with_id)
         finally:  # the client has its response by now
@@ -63,7 +65,8 @@ class Gate:
         if origin is not None:
             place = origin.lower().partition("://")[2]
             if (not place or place != host) and _name(place) not in access.hosts:
-                return Refusal(403, "permission_error", "a web page of another origin may not use this server")
+                remedy = "if it is yours, have the proxy pass the Host header on, or list the name with --allow-host"
+                return Refusal(403, "permission_error", f"a web page of another origin is refused: {remedy}")
         own = _is_own(host) or _name(host) in access.hosts
         if access.api_key is None and (access.loopback or origin) and not own:
             message = "the Host header names another machine: set a key, or list the name with --allow-host"
