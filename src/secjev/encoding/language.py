@@ -15,6 +15,7 @@ _SENTENCE = re.compile("(?:[fw]c{0,5}+(?!c)){7,}")
 _WORD = re.compile("[fw]c*")
 _FREQUENT_IDS = range(1_996, 2_400)  # BERT lists its words by frequency, after its single characters
 _WINDOW_WORDS, _FOREIGN_FROM, _FREQUENT_WEIGHT = 14, 1.5, 4
+_FEWEST_CONTINUATIONS = (_FOREIGN_FROM - 1) * _WINDOW_WORDS / 2  # with fewer, not even the shortest window is foreign
 
 
 class Language:
@@ -27,7 +28,8 @@ class Language:
         if not text.isascii() and (_OTHER_SCRIPT.search(text) or len(_LOOK_ALIKE.findall(text)) >= _LOOK_ALIKES):
             return True
         step = _WINDOW_WORDS // 2
-        for words in map(_WORD.findall, _SENTENCE.findall("".join(map(self._kind, ids)))):
+        sentences = _SENTENCE.findall("".join(map(self._kind, ids)))
+        for words in (_WORD.findall(own) for own in sentences if own.count("c") >= _FEWEST_CONTINUATIONS):
             for window in (words[first : first + _WINDOW_WORDS] for first in range(0, max(len(words) - step, 1), step)):
                 if sum(map(len, window)) - _FREQUENT_WEIGHT * window.count("f") >= _FOREIGN_FROM * len(window):
                     return True

@@ -65,6 +65,10 @@ class Row(Tokens):
         mask: NDArray[np.bool_] = (self.owners == self.owners[:, None]) | (self.owners == self.stems[:, None])
         return mask
 
+    def bounds(self) -> list[int]:
+        """Where each question starts, and where the last ends."""
+        return [*dict.fromkeys(self.stems.tolist()), len(self)]
+
     def readouts(self) -> tuple[Indexes, Indexes, Indexes]:
         """The markers' indexes; then, for each option, where its decide marker and its own are among them."""
         markers = np.unique(self.owners)

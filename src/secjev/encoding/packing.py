@@ -13,8 +13,8 @@ from secjev.encoding.causal import Row
 class Packed:
     """Part of a state, then rows. Each row sees the whole state and itself, and its positions start after the state.
 
-    Attention gets that from a mask. A convolution is told which tokens to read, and a recurrent layer runs the state
-    first and then each row from where the state ended.
+    Attention gets that from a mask, or runs a row at a time. A convolution is told which tokens to read, and a
+    recurrent layer runs the state first and then each row from where the state ended.
     """
 
     past: int  # state tokens that earlier passes have computed
@@ -50,7 +50,11 @@ class Packed:
         taken = np.arange(max(longest, *lengths)) < np.array(lengths)[:, None]
         return (len(self.state) + np.cumsum(taken).reshape(taken.shape) - 1) * taken, taken
 
+    def bounds(self) -> NDArray[np.int64]:
+        """Where each row starts, and where the last ends."""
+        return np.cumsum([len(self.state), *(len(row.ids) for row in self.rows)])
+
     def read(self) -> NDArray[np.int64]:
         """The tokens whose final values are wanted. Where there is none, the first: a graph needs one."""
-        starts = np.cumsum([len(self.state), *(len(row.ids) for row in self.rows)])
+        starts = self.bounds()
         return np.array([start + at for start, row in zip(starts, self.rows, strict=False) for at in row.read] or [0])

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from secjev.checkpoint.format import TASKS, WORD_SCALES, WORDS, Checkpoint
+from secjev.checkpoint.format import WORD_SCALES, WORDS, Checkpoint
 from secjev.encoding.encoder import Encoded
-from secjev.encoding.layout import HIDDEN, Indexes, Row, Tokens
+from secjev.encoding.layout import Indexes, Row, Tokens
 from secjev.encoding.structure import RELATIONS, Structure
 from secjev.runtime.cpu_graphs import Parts, graph_maker, memory_names
 from secjev.runtime.familiar import Readout
 from secjev.runtime.onnx_products import Floats
+from secjev.runtime.onnx_segments import Spans, segment_mask, spans_of
 from secjev.runtime.onnx_session import Session, integer_for
 from secjev.runtime.threads import spread
 
@@ -44,11 +45,7 @@ class CpuBackend:
         weights = checkpoint.weights
         self._words, self._word_scales = weights[WORDS], weights[WORD_SCALES]
         self._positions, self._kinds = (weights[f"{n}.weight"].astype(np.float32) for n in ("positions", "kinds"))
-        no_probe = np.empty((0, self._words.shape[1]))  # in a version 1 checkpoint
-        self._heads = [
-            (weights.get(f"{name}.weight", no_probe).astype(np.float32), weights.get(f"{name}.bias", np.float32(0)))
-            for name in ("pointer_query", "pointer_key", f"probes.{TASKS}")
-        ]
+        self._pointer_width = checkpoint.architecture.pointer_width
         self._structured = checkpoint.architecture.structured
 
     def prepare(self) -> None:
@@ -76,17 +73,20 @@ class CpuBackend:
         results = []
         for row, structure in zip_longest(rows, structures):
             parts = [*blocks, row] if together else [row]
-            inputs = shared | {"embedded": self._embed(parts), "mask": _mask(row, state_length, structure)}
+            (markers, deciders, options), bounds = row.readouts(), row.bounds()
+            inputs = shared | {"embedded": self._embed(parts), "markers": markers}
+            inputs["questions"] = spans = spans_of(bounds, bounds)
+            inputs["questions_markers"] = spans_of(np.searchsorted(markers, bounds), bounds)
+            inputs["mask"] = _mask(row, spans, state_length, structure)
             if together:
                 inputs["lengths"] = np.array(list(map(len, parts)), np.int64)
             if structure:
                 inputs["traits"] = structure[0 if together else state_length :].traits()[None]
-            markers, deciders, options = row.readouts()
-            [by_token], [hidden] = session.run(None, {"markers": markers, **inputs})
-            results.append(self._options(hidden, deciders, options))
+            [[by_token]], [heads] = session.run(None, inputs)
+            results.append(self._options(heads, deciders, options))
         logits, kinds = map(np.concatenate, zip(*results, strict=True))
-        bounds = pairwise(accumulate(request.option_counts, initial=0))
-        readouts = [Readout(logits[start:end], kinds[start]) for start, end in bounds]
+        by_question = pairwise(accumulate(request.option_counts, initial=0))
+        readouts = [Readout(logits[start:end], kinds[start]) for start, end in by_question]
         return Reading(readouts, by_token[:state_length] if together else injected)
 
     def _memory(
@@ -98,7 +98,7 @@ class CpuBackend:
         memory = np.empty((len(self._memory_names), 1, starts[-1], self._words.shape[1]), np.float32)
 
         def compute(index: int) -> Any:
-            *parts, [injected] = session.run(None, {"embedded": self._embed([blocks[index]]), **structure})
+            *parts, [[injected]] = session.run(None, {"embedded": self._embed([blocks[index]]), **structure})
             np.stack(parts, out=memory[:, :, starts[index] : starts[index + 1]])
             return injected
 
@@ -119,21 +119,26 @@ class CpuBackend:
         embedded += self._kinds[kinds]
         return embedded[None]
 
-    def _options(self, hidden: Floats, deciders: Indexes, options: Indexes) -> tuple[Floats, Floats]:
+    def _options(self, heads: Floats, deciders: Indexes, options: Indexes) -> tuple[Floats, Floats]:
         """For each of the row's options: its logit, and its question's logits of the tasks probe."""
-        # einsum, not `@`: BLAS would start threads of its own beside ONNX Runtime's.
-        queries, keys, kinds = (np.einsum("mw,pw->mp", hidden, matrix) + bias for matrix, bias in self._heads)
-        return (queries[deciders] * keys[options]).sum(axis=1) * np.float32(keys.shape[1] ** -0.5), kinds[deciders]
+        width = self._pointer_width
+        products = heads[deciders, :width] * heads[options, width : 2 * width]
+        return products.sum(axis=1) * np.float32(width**-0.5), heads[deciders, 2 * width :]
 
 
 def _floats(relations: NDArray[np.bool_]) -> Floats:
     return relations.astype(np.float32)[None]
 
 
-def _mask(row: Row, state_length: int, structure: Structure | None) -> Floats:
-    """[1, channel, row token, token]: a record's relations, if any, and last what hides one token from another."""
-    mask = np.zeros((1, len(RELATIONS) + 1 if structure else 1, len(row), state_length + len(row)), np.float32)
-    mask[0, -1, :, state_length:][~row.visible()] = HIDDEN
-    if structure:
-        mask[0, :-1] = structure[state_length:].relations(structure)
+def _mask(row: Row, spans: Spans, state_length: int, structure: Structure | None) -> Floats:
+    """[1, channel, row token, key]: a record's relations, if any, and last what hides one token from another."""
+    hidden = segment_mask(row.visible(), spans, state_length)
+    if not structure:
+        return hidden[None, None]
+    mask = np.zeros((1, len(RELATIONS) + 1, *hidden.shape), np.float32)
+    relations = structure[state_length:].relations(structure)
+    mask[0, :-1, :, :state_length], mask[0, -1] = relations[..., :state_length], hidden
+    for start, end, _, _ in spans.tolist():
+        own = relations[:, start:end, state_length + start : state_length + end]
+        mask[0, :-1, start:end, state_length : state_length + end - start] = own
     return mask

@@ -10,11 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secjev.checkpoint.format import INJECTED, MARKS, Checkpoint
+from secjev.checkpoint.format import INJECTED, MARKS, TASKS, Checkpoint, unpacked
 from secjev.encoding.structure import RELATIONS, TRAITS
 from secjev.runtime.cpu_weights import LayerWeights
 from secjev.runtime.encoder_graph import EncoderGraph
+from secjev.runtime.onnx_graph import CONTRIB
 from secjev.runtime.onnx_products import Integer
+from secjev.runtime.onnx_segments import attend_by_segment, spans_input
 
 
 class Parts(NamedTuple):
@@ -53,7 +55,9 @@ class _Builder(EncoderGraph):
                 graph.input("block_relations", "float32", (1, len(RELATIONS), "state", "state"))
         hidden = self._norm(embedded, "embedding_norm")
         if self._parts.row:
-            graph.input("mask", "float32", (1, 1 + len(RELATIONS) * self._parts.structured, "row", "state and row"))
+            graph.input("mask", "float32", (1, 1 + len(RELATIONS) * self._parts.structured, "row", "keys"))
+            spans_input(graph, "questions")
+            spans_input(graph, "questions_markers")
             graph.input("markers", "int32", ("markers",))
             if self._parts.blocks:
                 graph.input("lengths", "int64", (self._parts.blocks + 1,))
@@ -61,10 +65,19 @@ class _Builder(EncoderGraph):
             if layer == architecture.layers - 1:
                 injected = self._injected(hidden)
             hidden = self._layer(hidden, layer)
-        graph.output(injected, (1, "tokens"))
+        graph.output(injected, (1, 1, "tokens"))
         if self._parts.row:
-            graph.output(hidden, (1, "markers", architecture.width))
+            graph.output(self._heads(hidden), (1, "markers", "heads"))
         return graph.serialize()
+
+    def _heads(self, markers: str) -> str:
+        """Each marker's pointer query, its pointer key, and the logits of the tasks probe, which version 1 lacks."""
+        graph, weights = self._graph, self._weights
+        names = [name for name in ("pointer_query", "pointer_key", f"probes.{TASKS}") if f"{name}.weight" in weights]
+        weight, bias = (
+            np.concatenate([unpacked(weights, f"{n}.{part}") for n in names]) for part in ("weight", "bias")
+        )
+        return graph.op("Add", graph.op("MatMul", markers, graph.constant(weight.T)), graph.constant(bias))
 
     def _injected(self, hidden: str) -> str:
         """Each token's logit of being part of an injection; zeros without that probe."""
@@ -73,44 +86,44 @@ class _Builder(EncoderGraph):
             row = self._marks.index(INJECTED)
             weight, bias = (self._weights[f"probes.{MARKS}.{part}"][row] for part in ("weight", "bias"))
         graph = self._graph
-        product = graph.op("MatMul", hidden, graph.constant(weight.astype(np.float32)))
+        product = graph.op(f"{CONTRIB}.FusedMatMul", graph.constant(weight.astype(np.float32)[None]), hidden, transB=1)
         return graph.op("Add", product, graph.constant(np.float32(bias)))
 
     def _layer(self, hidden: str, layer: int) -> str:
         """The graph's tokens after one more layer; after the last, only the row's markers."""
         graph, weights, (blocks, has_row, structured) = self._graph, self._layers[layer], self._parts
         inputs = self._prepare(hidden, weights.key, weights.attention_factors)
-        memory = [self._product(inputs, weights.key), self._product(inputs, weights.value)]
-        shape = (1, "state", self._architecture.width)
-        for index, name in enumerate(memory_names(layer)):
+        new = [self._product(inputs, weights.key), self._product(inputs, weights.value)]
+        memory, shape = list(map(self._divide, new)), (1, "state", self._architecture.width)
+        for name, whole, parts in zip(memory_names(layer), new, memory, strict=True):
             if not has_row:
-                graph.output(memory[index], shape)
+                graph.output(whole, shape)
             elif not blocks:
-                memory[index] = self._join([graph.input(name, "float32", shape), memory[index]])
+                parts.insert(0, graph.input(name, "float32", shape))
 
         if layer < self._architecture.state_layers:
             queries = self._divide(self._biased(inputs, weights.query))
-            in_blocks = zip(queries[:blocks], *map(self._divide, memory), strict=False)
             attended = [
                 self._attend(block, own, self._bias(layer, "block_relations") if structured else None)
-                for block, *own in in_blocks
+                for block, *own in zip(queries[:blocks], *memory, strict=False)
             ]
-            attended += [self._attend(row, memory, self._bias(layer, "mask")) for row in queries[blocks:]]
+            attended += [self._attend_row(row, memory, layer, "questions", "mask") for row in queries[blocks:]]
             return self._finish(hidden, self._join(attended), layer)
         if not has_row:
             return hidden
         *state, row = self._divide(hidden)
-        mask = "mask"
+        spans, mask = "questions", "mask"
         if layer == self._architecture.layers - 1:
-            state, row, mask = (
-                [],
-                graph.op("Gather", row, "markers", axis=1),
-                graph.op("Gather", mask, "markers", axis=2),
-            )
+            row, mask = graph.op("Gather", row, "markers", axis=1), graph.op("Gather", mask, "markers", axis=2)
+            state, spans = [], "questions_markers"
         row_queries = self._biased(self._prepare(row, weights.query, weights.attention_factors), weights.query)
-        return self._join(
-            [*state, self._finish(row, self._attend(row_queries, memory, self._bias(layer, mask)), layer)]
-        )
+        return self._join([*state, self._finish(row, self._attend_row(row_queries, memory, layer, spans, mask), layer)])
+
+    def _attend_row(self, queries: str, memory: list[list[str]], layer: int, spans: str, mask: str) -> str:
+        def attend(own: str, seen: list[str], channels: str) -> str:
+            return self._attend(own, seen, self._bias(layer, channels))
+
+        return attend_by_segment(self._graph, spans, self._architecture.width, queries, memory, mask, attend)
 
     def _divide(self, tokens: str) -> list[str]:
         count = self._parts.blocks + self._parts.row

@@ -20,16 +20,19 @@ class EncoderGraph:
         self._products = Products(self._graph)
 
     def _attend(self, queries: str, memory: list[str], bias: str | None) -> str:
-        inputs = (queries, *memory, *(("", "", bias) if bias else ()))
-        return self._graph.op(f"{CONTRIB}.MultiHeadAttention", *inputs, num_heads=self._architecture.heads)
+        heads, inputs = self._architecture.heads, (queries, *memory, *([bias] if bias else []))
+        return self._graph.op("Attention", *inputs, q_num_heads=heads, kv_num_heads=heads)
 
     def _finish(self, hidden: str, attended: str, layer: int) -> str:
         graph, weights = self._graph, self._layers[layer]
         mixed = self._biased(self._prepare(attended, weights.mix), weights.mix)
         hidden = self._norm(graph.op("Add", hidden, mixed), f"layers.{layer}.attention_norm", weights.down.bias)
-        gelu = "FastGelu" if self._integer else "BiasGelu"  # the tanh form is off by far less than int8's steps
-        inner = self._biased(self._prepare(hidden, weights.up, weights.up_factors), weights.up, f"{CONTRIB}.{gelu}")
+        # The tanh form is off by far less than int8's steps.
+        gelu = f"{CONTRIB}.{'FastGelu' if self._integer else 'BiasGelu'}"
+        inner = self._biased(self._prepare(hidden, weights.up, weights.up_factors), weights.up, gelu)
         output = self._product(self._prepare(inner, weights.down, after_gelu=True), weights.down)
+        exact = Activations(self._biased(Activations(hidden), weights.exact_up, gelu))
+        output = graph.op("Add", output, self._products.multiply(exact, weights.exact_down))
         return self._norm(graph.op("Add", hidden, output), f"layers.{layer}.output_norm")
 
     def _norm(self, values: str, name: str, extra_bias: Floats | float = 0.0) -> str:
@@ -40,12 +43,12 @@ class EncoderGraph:
     def _prepare(
         self, values: str, linear: Linear, factors: Floats | None = None, after_gelu: bool = False
     ) -> Activations:
-        if self._integer is None:
+        if linear.matrix.scales is None:
             return Activations(values)
         if factors is not None:
             values = self._graph.op("Mul", values, self._graph.constant(factors))
-        if linear.matrix.grouped:  # that operator quantises its own input
-            return Activations(values)
+        if linear.rotated:
+            return self._products.quantize(self._products.rotate(values, len(linear.matrix.values)))
         return self._products.quantize(values, *((_GELU_FLOOR, _GELU_ZERO_POINT) if after_gelu else ()))
 
     def _biased(self, inputs: Activations, linear: Linear, operator: str = "Add") -> str:

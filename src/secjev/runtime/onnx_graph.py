@@ -5,7 +5,8 @@ start, so the few protobuf messages that are needed are written here, by the fie
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import count as counter
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,12 +17,12 @@ CONTRIB = "com.microsoft"
 
 _IR_VERSION = 11
 _OPSETS = {"": 23, CONTRIB: 1}
-_ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7}
+_ELEMENT_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9}
 
 _LARGE_BYTES, _ALIGNMENT = 1_024, 4_096  # a tensor in a file is mapped into memory, from a page's start
 
-Attribute = int | float | str | tuple[int, ...]
 _Message = list[bytes | memoryview]  # in pieces, so that weights are copied once and not once per level
+Attribute = int | float | str | tuple[int, ...] | _Message  # a message is a graph
 
 
 def _varint(value: int) -> bytes:
@@ -53,6 +54,8 @@ def _attribute(name: str, value: Attribute) -> _Message:
         return _message((1, name), (20, 7), *((8, item) for item in value))
     if isinstance(value, str):
         return _message((1, name), (20, 3), (4, value))
+    if isinstance(value, list):
+        return _message((1, name), (20, 5), (6, value))
     return _message((1, name), (20, 2), (3, value))
 
 
@@ -69,7 +72,7 @@ class Graph:
     """
 
     def __init__(self, file: BinaryIO | None = None) -> None:
-        self._file = file
+        self._file, self._numbers = file, counter()
         self._fields: list[tuple[int, _Message]] = []
 
     def input(self, name: str, dtype: str, shape: Sequence[int | str]) -> str:
@@ -80,7 +83,7 @@ class Graph:
         self._fields.append((12, _value_info(value, "float32", shape)))
 
     def constant(self, array: NDArray[Any] | np.generic) -> str:
-        name = f"c{len(self._fields)}"
+        name = f"c{next(self._numbers)}"
         data: _Message = [memoryview(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)]
         dimensions = ((1, size) for size in array.shape)
         content = _message((9, data))
@@ -94,7 +97,7 @@ class Graph:
     def ops(self, kind: str, count: int, *inputs: str, **attributes: Attribute) -> list[str]:
         """Add a node with `count` outputs. `kind` may start with a domain, as in `com.microsoft.Gelu`."""
         domain, _, operator = kind.rpartition(".")
-        outputs = [f"n{len(self._fields)}_{index}" for index in range(count)]
+        outputs = [f"n{next(self._numbers)}" for _ in range(count)]
         node = _message(
             *((1, name) for name in inputs),
             *((2, name) for name in outputs),
@@ -107,6 +110,18 @@ class Graph:
 
     def op(self, kind: str, *inputs: str, **attributes: Attribute) -> str:
         return self.ops(kind, 1, *inputs, **attributes)[0]
+
+    def loop(self, count: str, first: str, step: Callable[[str, str], str]) -> str:
+        """`step` adds the nodes that lead from a round's index and [1, token, channel] to the next round's tensor."""
+        outer, self._fields = self._fields, []
+        index, going, earlier = (f"n{next(self._numbers)}" for _ in range(3))
+        self.input(index, "int64", ())
+        self.input(going, "bool", ())
+        self.input(earlier, "float32", (1, earlier, f"{earlier} channels"))
+        self._fields.append((12, _value_info(self.op("Identity", going), "bool", ())))
+        self.output(result := step(index, earlier), (1, result, f"{result} channels"))
+        body, self._fields = _message((2, index), *self._fields), outer
+        return self.op("Loop", count, "", first, body=body)
 
     def serialize(self) -> bytes:
         opsets = ((8, _message((1, domain), (2, version))) for domain, version in _OPSETS.items())

@@ -1,25 +1,26 @@
 """Matrix products in an ONNX graph, in int8 or fp32."""
 
-from typing import Any, NamedTuple
+import math
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from secjev.checkpoint.format import quantize_rows
 from secjev.runtime.onnx_graph import CONTRIB, Graph
 
-# The weights' type, or None for fp32. int8 is the fast one; uint8 gives the same results where int8 saturates.
-Integer = type[np.int8] | type[np.uint8] | None
+# How weights are rounded, or None for fp32. x86 without VNNI adds the products of each two neighbouring inputs in 16
+# bits, which `int8` can overflow. `paired` keeps such weights' sum within 8 bits too, and so is exact on every CPU, with
+# steps that are about 1.3 times as large.
+Integer = Literal["int8", "paired"] | None
 Floats = NDArray[np.float32]
 
-GROUP = 32
-_ZERO_POINT = np.uint8(128)
+_ZERO_POINT = 128
+_ROTATED_CHANNELS = 64
 
 
 class Matrix(NamedTuple):
     values: NDArray[Any]  # [input, output]
     scales: Floats | None = None  # by output, when the values are quantised
-    grouped: bool = False  # then `values` is [output, group, GROUP], with a scale for each group
 
 
 class Activations(NamedTuple):
@@ -32,27 +33,44 @@ def plain_matrix(weights: Floats, integer: Integer) -> Matrix:
     """From [output, input]."""
     if integer is None:
         return Matrix(np.ascontiguousarray(weights.T))
-    values, scales = quantize_rows(weights)
-    stored = values.view(np.uint8) ^ _ZERO_POINT if integer is np.uint8 else values
-    return Matrix(np.ascontiguousarray(stored.T), scales.ravel())
+    largest = np.maximum(weights.max(axis=1), -weights.min(axis=1))
+    if integer == "paired":
+        sums = weights[:, :-1:2] + weights[:, 1::2]
+        largest = np.maximum(largest, np.abs(sums, out=sums).max(axis=1, initial=0))
+    scales = np.maximum(largest, np.float32(1e-12)) / np.float32(127)
+    steps = weights / scales[:, None]
+    return Matrix(np.ascontiguousarray(np.rint(steps, out=steps).astype(np.int8).T), scales)
 
 
-def grouped_matrix(weights: Floats) -> Matrix:
-    values, scales = quantize_rows(weights.reshape(-1, GROUP))
-    stored = (values.view(np.uint8) ^ _ZERO_POINT).reshape(len(weights), -1, GROUP)
-    return Matrix(stored, scales.reshape(len(weights), -1), grouped=True)
+def _rotation_for(channels: int) -> Floats:
+    """An orthogonal Hadamard matrix, for each run of so many channels.
+
+    A few channels of a transformer's activations are far larger than the rest, and would leave those only a few of
+    int8's steps. Rotating both sides of a product leaves its result alone, and spreads them over a run.
+    """
+    size = math.gcd(channels, _ROTATED_CHANNELS)
+    signs = np.where(np.bitwise_count(np.arange(size)[:, None] & np.arange(size)) % 2, -1, 1)
+    return (signs / math.sqrt(size)).astype(np.float32)
+
+
+def rotated(rows: Floats) -> Floats:
+    rotation = _rotation_for(rows.shape[1])
+    return (rows.reshape(-1, len(rotation)) @ rotation).reshape(rows.shape)
 
 
 class Products:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._zero_points: dict[int, str] = {}
 
-    def tokens_changed(self) -> None:
-        """From here on, the inputs to quantise have another number of tokens."""
-        self._zero_points.clear()
+    def rotate(self, values: str, channels: int) -> str:
+        """[1, token, channel], to go with a `rotated` matrix."""
+        graph, rotation = self._graph, _rotation_for(channels)
+        runs, whole = (graph.constant(np.array(shape, np.int64)) for shape in ((-1, len(rotation)), (1, -1, channels)))
+        return graph.op(
+            "Reshape", graph.op("MatMul", graph.op("Reshape", values, runs), graph.constant(rotation)), whole
+        )
 
-    def quantize(self, values: str, floor: float | None = None, zero: int = int(_ZERO_POINT)) -> Activations:
+    def quantize(self, values: str, floor: float | None = None, zero: int = _ZERO_POINT) -> Activations:
         """[1, token, channel] as uint8. Each token gets its own scale, so no answer depends on what runs beside it.
 
         Values that never fall below `-floor` need only `zero` of the 256 steps under zero.
@@ -64,22 +82,14 @@ class Products:
         if floor:
             scales = graph.op("Max", scales, graph.constant(np.float32(floor / zero)))
         flat, zero_point = graph.op("Reshape", scales, last), graph.constant(np.uint8(zero))
-        if zero not in self._zero_points:
-            self._zero_points[zero] = graph.op("Expand", zero_point, graph.op("Shape", flat))
-        return Activations(
-            graph.op("QuantizeLinear", values, flat, self._zero_points[zero], axis=1), scales, zero_point
-        )
+        zero_points = graph.op("Expand", zero_point, graph.op("Shape", flat))
+        return Activations(graph.op("QuantizeLinear", values, flat, zero_points, axis=1), scales, zero_point)
 
     def multiply(self, inputs: Activations, matrix: Matrix) -> str:
-        """The inputs must be quantised just where the matrix has one scale for each output."""
+        """The inputs must be quantised just where the matrix is."""
         graph = self._graph
         values = graph.constant(matrix.values)
         if matrix.scales is None:
             return graph.op("MatMul", inputs.values, values)
-        if matrix.grouped:
-            outputs, groups = matrix.scales.shape
-            sizes = {"K": groups * GROUP, "N": outputs, "bits": 8, "block_size": GROUP, "accuracy_level": 4}
-            return graph.op(f"{CONTRIB}.MatMulNBits", inputs.values, values, graph.constant(matrix.scales), **sizes)
         operands = [inputs.values, values, inputs.scales, graph.constant(matrix.scales), inputs.zero_point]
-        operands += [graph.constant(_ZERO_POINT)] if matrix.values.dtype == np.uint8 else []
         return graph.op(f"{CONTRIB}.MatMulIntegerToFloat", *operands)

@@ -96,4 +96,5 @@ def int8_saturates() -> bool:
 
 
 def integer_for(precision: str) -> Integer:
-    return None if precision == "fp32" else np.uint8 if int8_saturates() else np.int8
+    """For nano and lookout, whose weights are thus the same on every CPU."""
+    return None if precision == "fp32" else "paired"

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from secjev.checkpoint import base as bases
-from secjev.checkpoint.format import quantize_rows
 from secjev.checkpoint.kev import KevCheckpoint
 from secjev.encoding.causal import CausalEncoded, CausalEncoder, Row
 from secjev.encoding.packing import Packed
@@ -21,11 +20,11 @@ from secjev.network.decoder_batch import blank_memory, collate
 from secjev.protocol.request import validate_request
 from secjev.protocol.values import parse_json
 from secjev.runtime.decoder.converted import GRAPH, WEIGHTS, WORDS, Converted, OnnxBackend, write_description
-from secjev.runtime.decoder.graph import ALWAYS_EXACT, GraphWriter, rotated
+from secjev.runtime.decoder.graph import ALWAYS_EXACT, GraphWriter
 from secjev.runtime.decoder.passes import Reader, question_logits
 from secjev.runtime.familiar import softmax
 from secjev.runtime.onnx_graph import Graph
-from secjev.runtime.onnx_products import Floats, Integer
+from secjev.runtime.onnx_products import Floats, Integer, plain_matrix, rotated
 from secjev.terminal import progress_bar, say
 
 _MOST_DRIFT = (0.01, 0.04)  # the mean and the largest change of a probability
@@ -45,12 +44,12 @@ def convert(checkpoint: KevCheckpoint, base: bases.Base, integer: Integer, threa
     encoder = CausalEncoder(card.tokenizer_json, card.markers, card.interface)
     lines = files(__package__).joinpath("check_requests.jsonl").read_bytes().splitlines()
     requests = [encoder.encode(validate_request(parse_json(line))) for line in lines]
-    expected, errors = _reference(checkpoint, base, requests)
+    expected, errors = _reference(checkpoint, base, integer, requests)
     worst = sorted(errors, key=errors.__getitem__, reverse=True)
     for share in _EXACT_SHARES:
         exact = sorted(worst[: round(share * len(worst))])
         _write_graph(checkpoint, base, integer, exact, folder)
-        found = Reader(card, backbone, OnnxBackend(folder, backbone, threads, quantized=True), 0).logits(requests)
+        found = Reader(card, backbone, OnnxBackend(folder, backbone, threads), 0).logits(requests)
         changes = [
             np.abs(softmax(ours, card.temperature) - softmax(theirs, card.temperature)).max()
             for ours, theirs in zip((logits for own in found for logits in own), expected, strict=True)
@@ -62,7 +61,7 @@ def convert(checkpoint: KevCheckpoint, base: bases.Base, integer: Integer, threa
         )
         if all(own <= most for own, most in zip(drift, _MOST_DRIFT, strict=True)):
             break
-    write_description(Converted(card, backbone, integer.__name__, exact, drift), folder)
+    write_description(Converted(card, backbone, integer, exact, drift), folder)
 
 
 def _write_graph(checkpoint: KevCheckpoint, base: bases.Base, integer: Integer, exact: list[str], folder: Path) -> None:
@@ -77,7 +76,7 @@ def _write_graph(checkpoint: KevCheckpoint, base: bases.Base, integer: Integer, 
 
 @torch.no_grad()
 def _reference(
-    checkpoint: KevCheckpoint, base: bases.Base, requests: Sequence[CausalEncoded]
+    checkpoint: KevCheckpoint, base: bases.Base, integer: Integer, requests: Sequence[CausalEncoded]
 ) -> tuple[list[Floats], dict[str, float]]:
     """Each question's logits in fp32, by PyTorch and with no memory; and how much int8 would change each product."""
     backbone, card, errors = base.backbone, checkpoint.card, {}
@@ -88,7 +87,7 @@ def _reference(
 
     def measure(name: str, linear: nn.Linear, inputs: tuple[Tensor], output: Tensor) -> None:
         sample = slice(None, None, max(1, output.shape[1] // _SAMPLED_TOKENS))
-        rough = _rounded(inputs[0][0, sample]) @ _rounded(linear.weight).T
+        rough = _rounded(inputs[0][0, sample], "int8").T @ _rounded(linear.weight, integer)
         errors[name] = float(((rough - output[0, sample]).norm(dim=1) / output[0, sample].norm(dim=1)).nanmean())
 
     with progress_bar("Measuring in fp32", len(backbone.recurrent)) as advance:
@@ -108,6 +107,7 @@ def _reference(
     return [logits for request, own in by_request for logits in question_logits(card, request, own.numpy())], errors
 
 
-def _rounded(rows: Tensor) -> Tensor:
-    values, scales = quantize_rows(rotated(rows.numpy()))
+def _rounded(rows: Tensor, integer: Integer) -> Tensor:
+    """[channel, row]."""
+    values, scales = plain_matrix(rotated(rows.numpy()), integer)
     return torch.from_numpy(values * scales)

@@ -1,6 +1,5 @@
 """A decoder as one ONNX graph, which runs a `Packed` from a memory. Tensors of tokens are [1, token, channel]."""
 
-import math
 from collections.abc import Callable, Collection
 from functools import partial, reduce
 
@@ -8,9 +7,9 @@ import numpy as np
 
 from secjev.checkpoint.decoder import Backbone
 from secjev.runtime.onnx_graph import CONTRIB, Graph
-from secjev.runtime.onnx_products import Activations, Floats, Integer, Products, plain_matrix
+from secjev.runtime.onnx_products import Activations, Floats, Integer, Products, plain_matrix, rotated
+from secjev.runtime.onnx_segments import attend_by_segment, by_segment, sliced, spans_input
 
-_ROTATED_CHANNELS = 64
 _UNIT_EPSILON = 1e-6  # under the root, where DeltaNet scales a query or key to length 1
 ALWAYS_EXACT = ("in_proj_a", "in_proj_b")  # a few outputs, which set how the state decays
 
@@ -21,22 +20,6 @@ def memory_name(index: int) -> str:
 
 def tap_name(tap: int) -> str:
     return f"tap.{tap}"
-
-
-def rotation_for(channels: int) -> Floats:
-    """An orthogonal Hadamard matrix, for each run of so many channels.
-
-    A few channels of a decoder's activations are far larger than the rest, and would leave those only a few of
-    int8's steps. Rotating both sides of a product leaves its result alone, and spreads them over a run.
-    """
-    size = math.gcd(channels, _ROTATED_CHANNELS)
-    signs = np.where(np.bitwise_count(np.arange(size)[:, None] & np.arange(size)) % 2, -1, 1)
-    return (signs / math.sqrt(size)).astype(np.float32)
-
-
-def rotated(rows: Floats) -> Floats:
-    rotation = rotation_for(rows.shape[1])
-    return (rows.reshape(-1, len(rotation)) @ rotation).reshape(rows.shape)
 
 
 class GraphWriter:
@@ -61,15 +44,16 @@ class GraphWriter:
         hidden = graph.input("embedded", "float32", (1, "tokens", backbone.width))
         for name in ("cosines", "sines"):
             graph.input(name, "float32", (1, "tokens", len(backbone.frequencies)))
-        graph.input("mask", "float32", ("tokens", "past and tokens"))
+        graph.input("mask", "float32", ("tokens", "keys"))
         graph.input("read", "int64", ("read",))
+        graph.input("state", "int64", (1,))  # how many of the tokens are the state's
+        spans_input(graph, "segments")  # those, if there are any, and each row
+        spans_input(graph, "read_segments")  # the same, with queries counted among the read tokens
         if any(backbone.recurrent):
-            for name in (*map(tap_name, range(backbone.delta.taps)), "places"):
-                graph.input(name, "int64", (1, "tokens"))
-            graph.input("in_state", "float32", (1, "tokens", 1))
+            spans_input(graph, "rows")
+            for tap in range(backbone.delta.taps - 1):  # the last tap reads the token itself
+                graph.input(tap_name(tap), "int64", (1, "tokens"))
             graph.input("latest", "int64", (backbone.delta.taps - 1,))  # of what the taps read: the state's last
-            graph.input("steps", "int64", ("rows", "steps"))
-            graph.input("copies", "int64", ("rows",))  # zeros: each row starts from the one state
         for layer, recurrent in enumerate(backbone.recurrent):
             prefix, last = f"layers.{layer}.", layer == len(backbone.recurrent) - 1
             normed = self._norm(hidden, f"{prefix}input_layernorm")
@@ -77,8 +61,6 @@ class GraphWriter:
                 mixed, output = self._delta_net(normed, f"{prefix}linear_attn.", layer, last), "linear_attn.out_proj"
             else:
                 mixed, output = self._attention(normed, f"{prefix}self_attn.", layer, last), "self_attn.o_proj"
-            if last:  # only the read tokens go on
-                self._products.tokens_changed()
             hidden = graph.op("Add", self._wanted(hidden, last), self._product(mixed, prefix + output))
             normed = self._norm(hidden, f"{prefix}post_attention_layernorm")
             gates = self._silu(self._product(normed, f"{prefix}mlp.gate_proj"))
@@ -91,29 +73,33 @@ class GraphWriter:
         graph, backbone = self._graph, self._backbone
         head, width = backbone.head_width, backbone.key_heads * backbone.head_width
         by_head = self._tensor(f"{prefix}q_proj.weight").reshape(backbone.heads, -1, head, backbone.width)
+        asking, turns = self._wanted(hidden, last), ["cosines", "sines"]
         queries, *gates = (
-            self._product(hidden, f"{prefix}q_proj", part.reshape(-1, backbone.width))
+            self._product(asking, f"{prefix}q_proj", part.reshape(-1, backbone.width))
             for part in by_head.swapaxes(0, 1)
         )
-        queries = self._placed(queries, f"{prefix}q_norm", backbone.heads)
-        keys = self._placed(self._product(hidden, f"{prefix}k_proj"), f"{prefix}k_norm", backbone.key_heads)
-        seen = []
+        queries = self._placed(queries, f"{prefix}q_norm", backbone.heads, [self._wanted(t, last) for t in turns])
+        keys = self._placed(self._product(hidden, f"{prefix}k_proj"), f"{prefix}k_norm", backbone.key_heads, turns)
+        memory = []
         for index, new in enumerate((keys, self._product(hidden, f"{prefix}v_proj")), 2 * layer):
             graph.output(new, (1, "tokens", width))
-            seen.append(graph.op("Concat", graph.input(memory_name(index), "float32", (1, "past", width)), new, axis=1))
-        mask = graph.op("Gather", "mask", "read", axis=0) if last else "mask"
-        heads = {"q_num_heads": backbone.heads, "kv_num_heads": backbone.key_heads}
-        attended = graph.op("Attention", self._wanted(queries, last), *seen, mask, **heads)
-        return graph.op("Mul", attended, graph.op("Sigmoid", self._wanted(gates[0], last))) if gates else attended
+            memory.append([graph.input(memory_name(index), "float32", (1, "past", width)), self._of_state(new), new])
 
-    def _placed(self, values: str, norm: str, heads: int) -> str:
+        def attend(own: str, seen: list[str], mask: str) -> str:
+            return graph.op("Attention", own, *seen, mask, q_num_heads=backbone.heads, kv_num_heads=backbone.key_heads)
+
+        spans, mask = ("read_segments", graph.op("Gather", "mask", "read", axis=0)) if last else ("segments", "mask")
+        attended = attend_by_segment(graph, spans, backbone.heads * head, queries, memory, mask, attend)
+        return graph.op("Mul", attended, graph.op("Sigmoid", gates[0])) if gates else attended
+
+    def _placed(self, values: str, norm: str, heads: int, turns: list[str]) -> str:
         """Queries or keys, turned by their tokens' positions."""
         backbone = self._backbone
         if backbone.head_norms:
             gains = self._graph.constant(self._tensor(f"{norm}.weight"))
             values = self._by_head(values, gains, backbone.head_width, backbone.norm_epsilon)
         sizes = {"num_heads": heads, "rotary_embedding_dim": 2 * len(backbone.frequencies)}
-        return self._graph.op("RotaryEmbedding", values, "cosines", "sines", **sizes)
+        return self._graph.op("RotaryEmbedding", values, *turns, **sizes)
 
     def _delta_net(self, hidden: str, prefix: str, layer: int, last: bool) -> str:
         """Of ONNX Runtime's fused operators for this, only LinearAttention is fast on a CPU."""
@@ -128,26 +114,26 @@ class GraphWriter:
         gates = graph.ops(f"{CONTRIB}.LinearAttentionGate", 2, decay, *constants, rate)
         shape = delta.value_heads, delta.key_width, delta.value_width
         past = graph.input(memory_name(2 * layer + 1), "float32", (1, *shape))
-        # Tokens past the state's neither decay it nor write to it.
-        first, state = self._delta_rule(past, queries, keys, values, *(graph.op("Mul", g, "in_state") for g in gates))
+        operands = queries, keys, values, *gates
+        first, state = self._delta_rule(past, *map(self._of_state, operands))
         graph.output(state, (1, *shape))
-        by_row = (self._gathered(part, "steps") for part in (queries, keys, values, *gates))
-        second, _ = self._delta_rule(graph.op("Gather", state, "copies"), *by_row)
-        both = graph.op("Concat", first, self._reshape(second, 1, -1, shape[0] * shape[2]), axis=1)
-        output = self._gathered(both, self._wanted("places", last))
+
+        def from_the_state(start: str, end: str, *_: str) -> str:
+            return self._delta_rule(state, *(sliced(graph, part, start, end) for part in operands))[0]
+
+        rows = by_segment(graph, "rows", delta.value_heads * delta.value_width, from_the_state)
+        output = self._wanted(graph.op("Concat", first, rows, axis=1), last)
         gains = graph.constant(self._tensor(f"{prefix}norm.weight"))
         output = self._by_head(output, gains, delta.value_width, backbone.norm_epsilon)
-        return graph.op("Mul", output, self._silu(self._wanted(self._product(hidden, f"{prefix}in_proj_z"), last)))
+        return graph.op("Mul", output, self._silu(self._product(self._wanted(hidden, last), f"{prefix}in_proj_z")))
 
     def _delta_rule(self, state: str, queries: str, keys: str, values: str, *gates: str) -> list[str]:
         heads = {"q_num_heads": self._backbone.delta.key_heads, "kv_num_heads": self._backbone.delta.value_heads}
         operands = (queries, keys, values, state, *gates)
         return self._graph.ops(f"{CONTRIB}.LinearAttention", 2, *operands, update_rule="gated_delta", **heads)
 
-    def _gathered(self, tokens: str, indexes: str) -> str:
-        """[line, step, channel], from indexes by line and step."""
-        flat = self._graph.op("Flatten", tokens, axis=2)
-        return self._graph.op("Gather", flat, indexes)
+    def _of_state(self, tokens: str) -> str:
+        return sliced(self._graph, tokens, self._graph.constant(np.zeros(1, np.int64)), "state")
 
     def _convolved(self, hidden: str, prefix: str, layer: int) -> list[str]:
         """Queries, keys and values."""
@@ -160,12 +146,12 @@ class GraphWriter:
         for matrix, past, taps in zip(
             matrices, pasts, np.split(self._tensor(f"{prefix}conv1d.weight"), cuts), strict=True
         ):
-            inputs = graph.op("Concat", past, self._product(hidden, f"{prefix}in_proj_qkv", matrix), axis=1)
+            own = self._product(hidden, f"{prefix}in_proj_qkv", matrix)
+            inputs = graph.op("Concat", past, own, axis=1)
             tails.append(graph.op("Gather", inputs, "latest", axis=1))
-            terms = (
-                graph.op("Mul", self._gathered(inputs, tap_name(tap)), graph.constant(weights))
-                for tap, weights in enumerate(taps[:, 0].T)
-            )
+            flat = graph.op("Flatten", inputs, axis=2)
+            read = [*(graph.op("Gather", flat, tap_name(tap)) for tap in range(delta.taps - 1)), own]
+            terms = map(partial(graph.op, "Mul"), read, map(graph.constant, taps[:, 0].T))
             parts.append(self._silu(reduce(partial(graph.op, "Add"), terms)))
         graph.output(graph.op("Concat", *tails, axis=2), shape)
         return parts
@@ -183,12 +169,11 @@ class GraphWriter:
         if self._integer is None or name in self._exact or name.endswith(ALWAYS_EXACT):
             return self._products.multiply(Activations(values), plain_matrix(weights, None))
         if values not in self._quantized:
-            rotation = rotation_for(weights.shape[1])
-            turned = self._graph.op("MatMul", self._reshape(values, -1, len(rotation)), self._graph.constant(rotation))
-            self._quantized[values] = self._products.quantize(self._reshape(turned, 1, -1, weights.shape[1]))
+            self._quantized[values] = self._products.quantize(self._products.rotate(values, weights.shape[1]))
         return self._products.multiply(self._quantized[values], plain_matrix(rotated(weights), self._integer))
 
     def _wanted(self, values: str, last: bool) -> str:
+        """In the last layer, only the read tokens go on."""
         return self._graph.op("Gather", values, "read", axis=1) if last else values
 
     def _norm(self, values: str, name: str) -> str:

@@ -10,9 +10,10 @@ from secjev.checkpoint.decoder import DESCRIPTION, HEAD_FILE, is_secjev_release
 from secjev.extras import needs_extra
 from secjev.files import replaced_file
 from secjev.protocol.errors import SecjevError
-from secjev.runtime.decoder.converted import VERSION, OnnxBackend, read_description
+from secjev.runtime.decoder.converted import VERSION, FirstVersionBackend, OnnxBackend, read_description
 from secjev.runtime.decoder.engine import DecoderEngine
-from secjev.runtime.onnx_session import int8_saturates, integer_for
+from secjev.runtime.onnx_products import Integer
+from secjev.runtime.onnx_session import int8_saturates
 from secjev.runtime.options import Options
 from secjev.terminal import say
 
@@ -58,7 +59,9 @@ def _on_onnx(folder: Path, name: str | None, options: Options) -> DecoderEngine:
         raise SecjevError(f"{folder} is converted to {precision}: for {options.precision}, use its checkpoint")
     if converted.weights == "int8" and int8_saturates():
         raise SecjevError(f"{folder} was converted for a CPU with VNNI, which this one lacks: use its checkpoint")
-    backend = OnnxBackend(folder, converted.backbone, options.threads, quantized=precision == "int8")
+    backend = (FirstVersionBackend if converted.version == 1 else OnnxBackend)(
+        folder, converted.backbone, options.threads
+    )
     card = replace(converted.card, name=name or converted.card.name)
     return DecoderEngine(card, converted.backbone, backend, precision, options)
 
@@ -69,14 +72,8 @@ def _stamps(folder: Path) -> list[list[object]]:
 
 def _convert(folder: Path, options: Options) -> Path:
     """The converted folder. Finding an earlier one takes no PyTorch, so a note says where the base was then."""
-    integer = integer_for(options.precision or "int8")
-    key = [
-        VERSION,
-        integer and integer.__name__,
-        _stamps(folder),
-        sha256(folder / HEAD_FILE),
-        is_secjev_release(folder),
-    ]
+    integer: Integer = None if options.precision == "fp32" else "paired" if int8_saturates() else "int8"
+    key = [VERSION, integer, _stamps(folder), sha256(folder / HEAD_FILE), is_secjev_release(folder)]
     local = options.base and Path(options.base).expanduser().resolve()
     note = cache_path("bases", [key, str(local) if local and local.is_dir() else options.base])
     if note.exists() and (known := Path(note.read_text(encoding="utf-8"))).is_dir():
