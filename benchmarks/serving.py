@@ -8,6 +8,7 @@ import http.client
 import json
 import re
 import resource
+import socket
 import sys
 import time
 from collections import Counter
@@ -16,6 +17,7 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
+import numpy as np
 import uvloop
 from speed import FOUR, ONE, new_state, race, server
 
@@ -70,9 +72,19 @@ async def added(address: str, _: int) -> None:
         connection.request("POST", "/v1/systemone", json.dumps({"state": state, "questions": ONE}).encode())
         json.loads(connection.getresponse().read())["answers"]
 
-    for tokens in (30, 300):
-        direct, served = race([(lambda state: model.ask(state, ONE), tokens), (post, tokens)], calls=10, rounds=20)
-        print(f"HTTP adds {median(served - direct):.2f} ms at {tokens} tokens")
+    def send(state: str) -> None:
+        """With next to no work of a client's own."""
+        bare.sendall(message(json.dumps({"state": state, "questions": ONE}).encode()))
+        reply = b""
+        while not reply.endswith(b"}}"):
+            reply += bare.recv(2**16)
+
+    with socket.create_connection(address.split(":")) as bare:
+        for tokens in (30, 300):
+            ways = (lambda state: model.ask(state, ONE), post, send)
+            direct, *served = race([(way, tokens) for way in ways], calls=10, rounds=15)
+            whole, own = np.median(served - direct, axis=1)
+            print(f"HTTP adds {whole:.2f} ms at {tokens} tokens with http.client, and {own:.2f} ms on a bare socket")
 
 
 async def largest(address: str, process: int) -> None:

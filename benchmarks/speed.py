@@ -4,6 +4,7 @@ python benchmarks/speed.py    (downloads the peer from Hugging Face; run it on a
 """
 
 import json
+import platform
 import re
 import subprocess
 import sys
@@ -37,6 +38,14 @@ TOKENIZER.no_truncation()
 TOKENIZER.no_padding()
 WORDS = [word for word in map(TOKENIZER.id_to_token, range(2_000, 12_000)) if word.isalpha() and word.isascii()]
 RANDOM = Random(0)
+
+
+def machine() -> str:
+    described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)", described, re.MULTILINE))
+    cpu = ", ".join(map(" ".join, fields.items())) or platform.processor()
+    vnni = "with" if "vnni" in described else "without"
+    return f"{cpu}, {vnni} VNNI; {usable_cpus()} threads; ONNX Runtime {onnxruntime.__version__}"
 
 
 def new_state(tokens: int) -> str:
@@ -90,7 +99,7 @@ def against_the_peer(model: secjev.Model) -> None:
     for questions in (ONE, FOUR):
         functions = (model.ask, peer.batched, peer.row_by_row)[: 2 + (len(questions) > 1)]
         entrants = [(lambda state, f=f, q=questions: f(state, q), 300) for f in functions]
-        ours, *ways = race(entrants, calls=8, rounds=40 // len(questions))
+        ours, *ways = race(entrants, calls=5, rounds=20 if questions is ONE else 8)
         theirs = min(ways, key=median)
         low, middle, high = np.percentile(theirs / ours, (25, 50, 75))
         print(
@@ -100,11 +109,11 @@ def against_the_peer(model: secjev.Model) -> None:
 
 
 def by_length(model: secjev.Model) -> None:
-    tiny, short, long = race([(lambda state: model.ask(state, ONE), n) for n in (30, 800, 8_192)], calls=2, rounds=7)
+    tiny, short, long = race([(lambda state: model.ask(state, ONE), n) for n in (30, 800, 8_192)], calls=2, rounds=3)
     print(f"30 tokens {median(tiny):.1f} ms, 800 tokens {median(short):.1f} ms, 8,192 tokens {median(long):.0f} ms")
     print(f"8,192 tokens cost {median(long / short):.1f}x what 800 do")
     for tokens in (30, 300):
-        requests = [{"state": new_state(tokens), "questions": ONE} for _ in range(300)]
+        requests = [{"state": new_state(tokens), "questions": ONE} for _ in range(150)]
         start = time.perf_counter()
         model.ask_many(requests)
         print(f"ask_many, {tokens} tokens: {len(requests) / (time.perf_counter() - start):.0f} requests a second")
@@ -113,7 +122,7 @@ def by_length(model: secjev.Model) -> None:
 def by_pack(model: secjev.Model) -> None:
     packs = [get_pack(name) for name in NAMES]
     asks = [lambda _, pack=pack: model.ask(next(iter(pack.states.values())), pack.questions) for pack in packs]
-    times = race([(ask, 1) for ask in asks], calls=6, rounds=4)
+    times = race([(ask, 1) for ask in asks], calls=4, rounds=3)
     print(", ".join(f"{pack.name} {median(own):.1f} ms" for pack, own in zip(packs, times, strict=True)))
 
 
@@ -143,12 +152,12 @@ def cold_start() -> None:
         path = Path(folder, "request.json")
         for tokens in (300, 8_192):
             path.write_text(json.dumps({"state": new_state(tokens), "questions": ONE}))
-            seconds, megabytes = np.median([measured(COMMAND, "ask", path) for _ in range(9)], axis=0)
+            seconds, megabytes = np.median([measured(COMMAND, "ask", path) for _ in range(5)], axis=0)
             print(f"cold `secjev ask`, {tokens:,} tokens: {seconds:.2f} s, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
-    print(f"{usable_cpus()} threads, ONNX Runtime {onnxruntime.__version__}")
+    print(machine())
     nano = secjev.load()
     against_the_peer(nano)
     by_length(nano)

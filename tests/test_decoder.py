@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from decoders import ADDED, KINDS, REQUEST, make_checkpoint, probabilities
 from hypothesis import given
 from hypothesis import strategies as st
-from support import NOUL, json_values, run
+from support import NOUL, ROOT, json_values, run
 from tokenizers import Tokenizer
 
 import secjev
@@ -132,8 +133,12 @@ def test_both_back_ends_agree_with_transformers_in_batches_and_from_the_cache(de
     assert probabilities(secjev.load(folder, precision="bf16"), *requests) == pytest.approx(wanted, abs=0.05)
 
 
+@pytest.mark.parametrize("saturates", [True, False])
 @pytest.mark.parametrize("kind", ["llama", "hybrid"])
-def test_int8_is_close_and_questions_are_isolated(decoder_checkpoint, kind):
+def test_int8_is_close_and_questions_are_isolated(decoder_checkpoint, monkeypatch, kind, saturates):
+    if not saturates and loading.int8_saturates():
+        pytest.skip("needs a CPU whose int8 products don't saturate")
+    monkeypatch.setattr(loading, "int8_saturates", lambda: saturates)
     model = secjev.load(decoder_checkpoint(kind))
     together = probabilities(model, REQUEST)
     exact = probabilities(secjev.load(decoder_checkpoint(kind), precision="fp32"), REQUEST)
@@ -142,6 +147,17 @@ def test_int8_is_close_and_questions_are_isolated(decoder_checkpoint, kind):
     with ThreadPoolExecutor(3) as pool:
         alone = [p for own in pool.map(lambda request: probabilities(model, request), apart) for p in own]
     assert alone == pytest.approx(together, abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["llama", "hybrid"])
+@pytest.mark.parametrize("state", [REQUEST["state"], LONG["state"]], ids=["short", "long"])
+def test_in_int8_a_question_is_exact_beside_others_and_from_the_cache(decoder_checkpoint, kind, state):
+    questions = {str(n): NOUL | {"instructions": "why " * (7 * n % 40 + 1)} for n in range(18)}
+    together = probabilities(model := secjev.load(decoder_checkpoint(kind)), {"state": state, "questions": questions})
+    apart = [{"state": state, "questions": {"q": question}} for question in questions.values()]
+    uncached = secjev.load(decoder_checkpoint(kind), state_cache_bytes=0)
+    assert probabilities(model, *apart) == pytest.approx(together, abs=1e-6)
+    assert probabilities(uncached, *apart) == pytest.approx(together, abs=1e-6)
 
 
 def converted(folder):
@@ -156,10 +172,20 @@ def test_conversion_keeps_fp32_only_where_int8_drifts(decoder_checkpoint, tmp_pa
     assert sharp.drift[1] <= 0.04
 
 
-def test_a_cpu_where_int8_saturates_gets_the_same_answers(decoder_checkpoint, monkeypatch):
-    usual = probabilities(secjev.load(decoder_checkpoint("hybrid")), REQUEST)
-    monkeypatch.setattr(secjev.runtime.onnx_session, "int8_saturates", lambda: True)
-    assert probabilities(secjev.load(decoder_checkpoint("hybrid")), REQUEST) == pytest.approx(usual, abs=1e-3)
+def test_a_folder_converted_by_0_4_gives_the_answers_that_it_gave(tmp_path):
+    with tarfile.open(ROOT / "tests" / "cases" / "converted-1.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            (tmp_path / member.name.rpartition("/")[2]).write_bytes(archive.extractfile(member).read())
+    given = [0.2395, 0.7605, 0.4203, 0.2572, 0.3225, 0.4010, 0.5990]
+    assert probabilities(secjev.load(tmp_path), REQUEST) == pytest.approx(given, abs=0.02)  # CPUs round differently
+
+
+def test_a_folder_for_vnni_is_refused_where_int8_saturates(decoder_checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "int8_saturates", lambda: True)
+    description = shutil.copytree(converted(decoder_checkpoint("llama")), tmp_path / "copy") / "converted.json"
+    description.write_text(description.read_text().replace('"paired"', '"int8"'))
+    with pytest.raises(secjev.SecjevError, match="converted for a CPU with VNNI"):
+        secjev.load(description.parent)
 
 
 def test_a_second_start_needs_no_pytorch_and_a_changed_checkpoint_is_converted_again(decoder_checkpoint, tmp_path):

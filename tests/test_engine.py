@@ -16,8 +16,11 @@ from secjev.network.batch import collate
 from secjev.network.pointer import PointerModel
 from secjev.packs import get_pack
 from secjev.protocol.request import validate_request
-from secjev.runtime import cpu, onnx_session
+from secjev.runtime import cpu
 from secjev.runtime.cpu_graphs import Parts, graph_maker
+from secjev.runtime.onnx_graph import Graph
+from secjev.runtime.onnx_products import Activations, Products, plain_matrix
+from secjev.runtime.onnx_session import open_session
 from secjev.runtime.threads import usable_cpus
 
 QUESTIONS = {
@@ -46,16 +49,20 @@ def judge(model, state, questions):
     return {name: np.array(judgement.probabilities) for name, judgement in zip(questions, judged, strict=True)}
 
 
-@pytest.mark.parametrize(("fixture", "tolerance"), [("raw_fp32", 1e-5), ("nano_fp32", 1e-5), ("nano", 0.05)])
+@pytest.fixture(scope="module")
+def raw_int8():
+    return secjev.load(temperature=1)
+
+
+@pytest.mark.parametrize("fixture", ["raw_fp32", "nano_fp32", "raw_int8", "nano"])
 @pytest.mark.parametrize("state", STATES, ids=range(len(STATES)))
-def test_together_apart_and_reordered_agree(request, fixture, tolerance, state):
-    """In int8, a sum taken in another order can round a value to the next step, and that shows near 0.5."""
+def test_together_apart_and_reordered_agree(request, fixture, state):
     model = request.getfixturevalue(fixture)
     together = judge(model, state, QUESTIONS)
     backwards = judge(model, state, dict(reversed(QUESTIONS.items())))
     for name, question in QUESTIONS.items():
-        assert together[name] == pytest.approx(judge(model, state, {"other": question})["other"], abs=tolerance)
-        assert together[name] == pytest.approx(backwards[name], abs=tolerance)
+        assert together[name] == pytest.approx(judge(model, state, {"other": question})["other"], abs=1e-5)
+        assert together[name] == pytest.approx(backwards[name], abs=1e-5)
 
 
 def test_the_order_of_options_changes_nothing(nano_fp32):
@@ -110,7 +117,7 @@ def test_a_state_block_is_encoded_as_bert_would(tiny_base):
     assert outputs[0][: len(expected)].numpy() == pytest.approx(expected.numpy(), abs=0.03)  # words are int8
 
 
-@pytest.mark.parametrize("integer", [None, np.int8, np.uint8])
+@pytest.mark.parametrize("integer", [None, "paired"])
 def test_the_graphs_are_valid_onnx(tiny_base, integer):
     make = graph_maker(import_bert(str(tiny_base), seed=0), integer)
     for content in map(make, (Parts(1, False), Parts(0, True), Parts(1, True), Parts(2, True), Parts(1, True, True))):
@@ -119,11 +126,17 @@ def test_the_graphs_are_valid_onnx(tiny_base, integer):
         assert any(node.op_type == "MatMulIntegerToFloat" for node in graph.graph.node) == (integer is not None)
 
 
-def test_the_path_for_cpus_that_saturate_gives_the_same_answers(nano, monkeypatch):
-    monkeypatch.setattr(onnx_session, "int8_saturates", lambda: True)
-    careful = judge(secjev.load(), STATES[0], QUESTIONS)
-    for name, probabilities in judge(nano, STATES[0], QUESTIONS).items():
-        assert careful[name] == pytest.approx(probabilities, abs=1e-3)
+@pytest.mark.parametrize(("tokens", "channels"), [(1, 64), (7, 383), (40, 1_520)])
+def test_paired_weights_give_exact_products_on_any_cpu(tokens, channels):
+    """The largest inputs, on weights that include a row of equal ones, are what 16-bit sums can't hold."""
+    weights = np.random.default_rng(0).standard_normal((48, channels), np.float32)
+    weights[:2] = [[1], [-1]]
+    matrix, graph = plain_matrix(weights, "paired"), Graph()
+    assert (np.abs(matrix.values * matrix.scales - weights.T) <= 0.501 * matrix.scales).all()
+    inputs = graph.input("x", "uint8", (1, tokens, channels)), *map(graph.constant, (np.float32(1), np.uint8(0)))
+    graph.output(Products(graph).multiply(Activations(*inputs), matrix), (1, tokens, len(weights)))
+    [[products]] = open_session(graph.serialize(), 1).run(None, {"x": np.full((1, tokens, channels), 255, np.uint8)})
+    assert products[-1] == pytest.approx(255 * matrix.values.sum(axis=0) * matrix.scales, rel=1e-6)
 
 
 def test_one_option_and_one_level_are_certain(nano):

@@ -127,4 +127,4 @@ def test_int8_answers_as_fp32_does(builds, nano, nano_fp32):
     """A sample that catches a broken kernel. benchmarks/accuracy.py measures the whole split."""
     development = read_records(split_path(builds[0], "development"))
     records = list(islice(development, 400))
-    assert np.mean(np.equal(answers(nano, records), answers(nano_fp32, records))) >= 0.99
+    assert np.mean(np.equal(answers(nano, records), answers(nano_fp32, records))) >= 0.995

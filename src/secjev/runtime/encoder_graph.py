@@ -47,9 +47,10 @@ class EncoderGraph:
             return Activations(values)
         if factors is not None:
             values = self._graph.op("Mul", values, self._graph.constant(factors))
+        channels = len(linear.matrix.values)
         if linear.rotated:
-            return self._products.quantize(self._products.rotate(values, len(linear.matrix.values)))
-        return self._products.quantize(values, *((_GELU_FLOOR, _GELU_ZERO_POINT) if after_gelu else ()))
+            return self._products.quantize_rotated(values, channels)
+        return self._products.quantize(values, channels, *((_GELU_FLOOR, _GELU_ZERO_POINT) if after_gelu else ()))
 
     def _biased(self, inputs: Activations, linear: Linear, operator: str = "Add") -> str:
         return self._graph.op(operator, self._product(inputs, linear), self._graph.constant(linear.bias))

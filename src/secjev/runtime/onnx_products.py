@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from secjev.runtime.onnx_graph import CONTRIB, Graph
 
 # How weights are rounded, or None for fp32. x86 without VNNI adds the products of each two neighbouring inputs in 16
-# bits, which `int8` can overflow. `paired` keeps such weights' sum within 8 bits too, and so is exact on every CPU, with
-# steps that are about 1.3 times as large.
+# bits, which `int8` can overflow. `paired` keeps such weights' sum within 8 bits too, and so is exact on every CPU,
+# with steps that are about 1.3 times as large.
 Integer = Literal["int8", "paired"] | None
 Floats = NDArray[np.float32]
 
@@ -62,28 +62,31 @@ class Products:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
 
-    def rotate(self, values: str, channels: int) -> str:
-        """[1, token, channel], to go with a `rotated` matrix."""
+    def quantize_rotated(self, values: str, channels: int) -> Activations:
+        """To go with a `rotated` matrix."""
         graph, rotation = self._graph, _rotation_for(channels)
         runs, whole = (graph.constant(np.array(shape, np.int64)) for shape in ((-1, len(rotation)), (1, -1, channels)))
-        return graph.op(
-            "Reshape", graph.op("MatMul", graph.op("Reshape", values, runs), graph.constant(rotation)), whole
-        )
+        turned = graph.op("MatMul", graph.op("Reshape", values, runs), graph.constant(rotation))
+        return self.quantize(graph.op("Reshape", turned, whole), channels)
 
-    def quantize(self, values: str, floor: float | None = None, zero: int = _ZERO_POINT) -> Activations:
+    def quantize(self, values: str, channels: int, floor: float | None = None, zero: int = _ZERO_POINT) -> Activations:
         """[1, token, channel] as uint8. Each token gets its own scale, so no answer depends on what runs beside it.
 
         Values that never fall below `-floor` need only `zero` of the 256 steps under zero.
         """
         graph = self._graph
         last = graph.constant(np.array([-1], np.int64))
-        largest = graph.op("ReduceMax", values if floor else graph.op("Abs", values), last)
-        scales = graph.op("Mul", largest, graph.constant(np.float32(1 / (255 - zero))))
         if floor:
-            scales = graph.op("Max", scales, graph.constant(np.float32(floor / zero)))
-        flat, zero_point = graph.op("Reshape", scales, last), graph.constant(np.uint8(zero))
-        zero_points = graph.op("Expand", zero_point, graph.op("Shape", flat))
-        return Activations(graph.op("QuantizeLinear", values, flat, zero_points, axis=1), scales, zero_point)
+            below = graph.constant(np.float32(floor * (255 - zero) / zero))
+        else:
+            below = graph.op("Neg", graph.op("ReduceMin", values, last))
+        largest = graph.op("Max", graph.op("ReduceMax", values, last), below)
+        scales = graph.op("Mul", largest, graph.constant(np.float32(1 / (255 - zero))))
+        zero_point = graph.constant(np.uint8(zero))
+        zero_points = graph.op("Expand", zero_point, graph.op("Shape", scales))
+        # A token is one block: ONNX Runtime shares blocks among its threads, but not the entries along an axis.
+        steps = graph.op("QuantizeLinear", values, scales, zero_points, axis=2, block_size=channels)
+        return Activations(steps, scales, zero_point)
 
     def multiply(self, inputs: Activations, matrix: Matrix) -> str:
         """The inputs must be quantised just where the matrix is."""

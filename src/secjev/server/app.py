@@ -13,7 +13,7 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from secjev.guard.values import as_text
 from secjev.packs import NAMES, get_pack
@@ -46,9 +46,8 @@ def create_app(model: Model, access: Access, queue_limit: int = 256) -> ASGIApp:
     app.router.redirect_slashes = False
     metrics = Metrics()
     service = _Service(model, Queue(model, metrics, queue_limit), guards := GuardRoutes(model, metrics.registry))
-    app.add_route("/v1/systemone", service.system_one, ["POST"])
-    app.add_route("/v1/guard", service.guard, ["POST"])
-    for path, start in guards.by_path.items():
+    starts = {"/v1/systemone": service.prepare, "/v1/guard": service.check, **guards.by_path}
+    for path, start in starts.items():
         app.add_route(path, partial(service.queued, start=start), ["POST"], path)
     app.add_route("/ready", service.ready)
     names = {model.name: f"secjev {model.name}, {model.precision}", _ALIAS: f"An alias of {model.name}"}
@@ -69,7 +68,13 @@ def create_app(model: Model, access: Access, queue_limit: int = 256) -> ASGIApp:
         return Refusal(error.status_code, kind, message, dict(error.headers or {})).response
 
     app.add_exception_handler(HTTPException, no_such_route)
-    return Gate(app, access, metrics, dict.fromkeys(_NEEDS_KEY, True) | dict.fromkeys(_OPEN, False))
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        """`queued` handles its own errors, so the usual request skips Starlette's layers, and their time."""
+        start = scope.get("method") == "POST" and starts.get(scope["path"])
+        await (await service.queued(Request(scope, receive), start) if start else app)(scope, receive, send)
+
+    return Gate(route, access, metrics, dict.fromkeys(_NEEDS_KEY, True) | dict.fromkeys(_OPEN, False))
 
 
 async def _made(make: Callable[[], Response], _: Request) -> Response:
@@ -105,20 +110,14 @@ class _Service:
     async def ready(self, _: Request) -> Response:
         return json_response({"status": "busy"}, 503) if self._queue.full else json_response({"status": "ready"})
 
-    async def system_one(self, request: Request) -> Response:
-        return await self.queued(request, self._prepare)
-
-    async def guard(self, request: Request) -> Response:
-        return await self.queued(request, self._check)
-
-    def _prepare(self, data: Any) -> Prepared:
+    def prepare(self, data: Any) -> Prepared:
         request, name = validate_request(data), self._model.name
         if request.model and request.model != name and not request.model.startswith("jev-"):
             message = f"this server has the model {name!r} (or {_ALIAS!r}), not {request.model[:80]!r}"
             raise Refusal(400, "invalid_request_error", message)
         return self._model.prepare(request)
 
-    def _check(self, data: Any) -> dict[str, Any]:
+    def check(self, data: Any) -> dict[str, Any]:
         try:
             asked = GuardRequest.model_validate(data)
         except ValidationError as error:

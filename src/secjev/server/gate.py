@@ -6,15 +6,16 @@ import secrets
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from secjev.server.errors import Refusal
 from secjev.server.metrics import Metrics
 from secjev.terminal import say
+
+Headers = dict[bytes, str]
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Gate:
     """It refuses before a body is read. `routes` are all paths, each with whether it needs the key."""
 
     def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, routes: dict[str, bool]) -> None:
-        self._app, self._access, self._metrics, self._routes = app, access, metrics, routes
+        self._app, self._access, self._routes = app, access, routes
+        self._requests, self._seconds = cache(metrics.requests.labels), cache(metrics.seconds.labels)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -46,20 +48,20 @@ class Gate:
                 message["headers"], status = [*message["headers"], *added], message["status"]
             await send(message)
 
-        headers = Headers(scope=scope)
+        headers = {name: value.decode("latin-1") for name, value in reversed(scope["headers"])}  # the first counts
         refusal = self._foreign(headers) or (self._keyless(headers) if self._routes.get(route, True) else None)
         try:
             await (refusal.response if refusal else self._app)(scope, receive, send_with_id)
         finally:  # the client has its response by now
             seconds = time.perf_counter() - began
-            self._metrics.requests.labels(route, status).inc()
-            self._metrics.seconds.labels(route).observe(seconds)
+            self._requests(route, status).inc()
+            self._seconds(route).observe(seconds)
             if self._access.log:
                 say(f"{request_id} {route} {status} {1000 * seconds:.1f} ms")
 
     def _foreign(self, headers: Headers) -> Refusal | None:
         """A browser names the page that sends a request. A page can also point its own name at this machine."""
-        access, host, origin = self._access, headers.get("host", "").lower(), headers.get("origin")
+        access, host, origin = self._access, headers.get(b"host", "").lower(), headers.get(b"origin")
         if origin is not None:
             place = origin.lower().partition("://")[2]
             if (not place or place != host) and _name(place) not in access.hosts:
@@ -73,7 +75,7 @@ class Gate:
     def _keyless(self, headers: Headers) -> Refusal | None:
         if (wanted := self._access.api_key) is None:
             return None
-        scheme, _, key = headers.get("authorization", "").partition(" ")
+        scheme, _, key = headers.get(b"authorization", "").partition(" ")
         if scheme.lower() == "bearer" and hmac.compare_digest(key.strip().encode("latin-1"), wanted.encode()):
             return None
         message = "the API key is wrong" if key else "send the API key as `Authorization: Bearer KEY`"

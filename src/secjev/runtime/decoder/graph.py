@@ -169,7 +169,7 @@ class GraphWriter:
         if self._integer is None or name in self._exact or name.endswith(ALWAYS_EXACT):
             return self._products.multiply(Activations(values), plain_matrix(weights, None))
         if values not in self._quantized:
-            self._quantized[values] = self._products.quantize(self._products.rotate(values, weights.shape[1]))
+            self._quantized[values] = self._products.quantize_rotated(values, weights.shape[1])
         return self._products.multiply(self._quantized[values], plain_matrix(rotated(weights), self._integer))
 
     def _wanted(self, values: str, last: bool) -> str:
