@@ -62,7 +62,7 @@ def kev_ways(checkpoint: str, kev: str, dtype: str) -> list[Ask]:
 
 
 def serve(kind: str, *arguments: str) -> None:
-    """An entrant's process: for each request on stdin, a line with its seconds, processor time, tokens and peak memory."""
+    """An entrant's process: for each request on stdin, a line with its times, tokens and peak memory."""
     ways = (kev_ways if kind == "kev" else secjev_ways)(*arguments)
     for line in sys.stdin:
         request, times = json.loads(line), []

@@ -7,7 +7,7 @@ import numpy as np
 from secjev.checkpoint.format import ATTENTION_RANGE, UP_RANGE, Weights, unpacked
 from secjev.runtime.onnx_products import Floats, Integer, Matrix, plain_matrix, rotated
 
-_EXACT_NEURONS, _LATE_EXACT_NEURONS = 16, 64
+_EXACT_NEURONS, _LATE_EXACT_NEURONS = 48, 64
 
 
 class Linear(NamedTuple):
