@@ -26,7 +26,7 @@ def nano_checkpoint():
 
 @pytest.fixture(scope="session")
 def encoder(nano_checkpoint):
-    return Encoder(nano_checkpoint.tokenizer_json, structured=True)
+    return Encoder(nano_checkpoint.tokenizer_json)
 
 
 @pytest.fixture(scope="session")

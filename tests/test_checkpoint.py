@@ -90,7 +90,7 @@ def test_a_version_1_checkpoint_answers_and_can_be_fine_tuned(checkpoint, tmp_pa
             evaluations=1,
         )
     )
-    assert not read_checkpoint(tmp_path / "new").architecture.structured
+    assert [read_checkpoint(folder).weights["traits"].any() for folder in (tmp_path, tmp_path / "new")] == [False, True]
     assert secjev.load(tmp_path / "new").ask([1], questions)["answers"]["known"]["x_familiar"]
 
 

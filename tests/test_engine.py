@@ -103,10 +103,9 @@ def test_a_state_block_is_encoded_as_bert_would(tiny_base):
     from transformers import BertModel
 
     start = import_bert(str(tiny_base), seed=0)
-    model = PointerModel(
-        replace(start, weights=start.weights | {"kinds.weight": start.weights["kinds.weight"][[0] * 9]})
-    )
-    encoder = Encoder(start.tokenizer_json, structured=False)
+    plain = {name: np.zeros(shape, np.float32) for name, shape in start.architecture.structure_shapes().items()}
+    plain["kinds.weight"] = start.weights["kinds.weight"][[0] * 9]
+    model, encoder = PointerModel(replace(start, weights=start.weights | plain)), Encoder(start.tokenizer_json)
     encoded = encoder.encode(validate_request({"state": "a short plain sentence", "questions": {"q": NOUL}}))
     outputs = []
     model.layers[0].register_forward_hook(lambda _module, _inputs, output: outputs.append(output))

@@ -40,7 +40,7 @@ def import_bert(base: str, seed: int, state_layers: int | None = None) -> Checkp
     """An untrained pointer model on `base`."""
     bert = read_bert(base)
     layers = bert.architecture.layers
-    architecture = replace(bert.architecture, state_layers=min(state_layers or layers, layers - 1), structured=True)
+    architecture = replace(bert.architecture, state_layers=min(state_layers or layers, layers - 1))
     return Checkpoint(base, "", architecture, bert.tokenizer_json, bert.weights | _new_weights(bert, seed))
 
 

@@ -37,7 +37,6 @@ class Architecture:
     inner_width: int
     pointer_width: int = 256
     norm_epsilon: float = 1e-12
-    structured: bool = False  # whether it is given the traits and relations of a record's tokens
 
     def encoder_shapes(self) -> Shapes:
         """The tensors that every model on such an encoder has, by name."""
@@ -61,11 +60,15 @@ class Architecture:
             **with_biases(modules),
         }
 
+    def structure_shapes(self) -> Shapes:
+        """What a pointer model makes of the traits and relations of a record's tokens."""
+        relations = {f"layers.{index}.relations": (self.heads, len(RELATIONS)) for index in range(self.layers)}
+        return {"traits": (TRAITS, self.width), **relations}
+
     def shapes(self) -> Shapes:
         """Every tensor of a pointer model but its probes."""
-        relations = {f"layers.{index}.relations": (self.heads, len(RELATIONS)) for index in range(self.layers)}
         return {
-            **({"traits": (TRAITS, self.width), **relations} if self.structured else {}),
+            **self.structure_shapes(),
             "kinds.weight": (KINDS, self.width),
             **self.encoder_shapes(),
             **with_biases(dict.fromkeys(("pointer_query", "pointer_key"), (self.pointer_width, self.width))),

@@ -11,13 +11,14 @@ import safetensors.numpy
 from secjev.checkpoint.format import Checkpoint, stored_precision
 from secjev.checkpoint.interpreter import Interpreter
 from secjev.checkpoint.lookout import Lookout
+from secjev.checkpoint.migration import migrated
 from secjev.files import new_folder
 from secjev.protocol.errors import CheckpointError
 
 _Model = TypeVar("_Model", Checkpoint, Lookout, Interpreter)
 
 FORMAT = "secjev-checkpoint"
-VERSION = 4  # earlier versions lack some fields, whose defaults describe them
+VERSION = 4
 MANIFEST = "manifest.json"
 _KINDS = {Checkpoint: "pointer", Lookout: "lookout", Interpreter: "interpreter"}
 _JOBS = {"pointer": "answers questions", "lookout": "only finds injections", "interpreter": "only reads wordings"}
@@ -51,9 +52,9 @@ def _read_whole(folder: Path, model: type[_Model]) -> _Model:
         raise CheckpointError(f"{folder} holds a model that {_JOBS[kind]}, not one that {_JOBS[_KINDS[model]]}")
     config, tokenizer, tensors = (_checked(folder, name) for name in _PARTS)
     try:
-        weights = safetensors.numpy.load(tensors)
-        checkpoint = model.from_config(**json.loads(config), tokenizer_json=tokenizer.decode(), weights=weights)
-    except (ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
+        settings, weights = migrated(json.loads(config), safetensors.numpy.load(tensors), _manifest(folder)["version"])
+        checkpoint = model.from_config(**settings, tokenizer_json=tokenizer.decode(), weights=weights)
+    except (ValueError, TypeError, KeyError, AttributeError, safetensors.SafetensorError) as error:
         raise CheckpointError(f"{folder} is not a valid checkpoint: {error!r}") from None
     for name, shape in checkpoint.shapes().items():
         if name not in weights or weights[name].shape != shape:

@@ -25,7 +25,7 @@ ANSWER_KEYS = ascii_uppercase + ascii_lowercase
 _CONTROL_TOKEN = re.compile(r"<\|(\w+)\|>", re.ASCII)
 
 
-class Row(NamedTuple):
+class CausalRow(NamedTuple):
     ids: list[int]
     read: list[int]  # the tokens whose final values the head takes
 
@@ -41,7 +41,7 @@ class Readouts(NamedTuple):
 @dataclass(frozen=True)
 class CausalEncoded:
     state: tuple[int, ...]
-    rows: list[Row]
+    rows: list[CausalRow]
     readouts: Readouts
     option_counts: list[int]  # by question
 
@@ -133,7 +133,7 @@ class CausalEncoder:
             encoded.option_counts.append(len(texts) - 1)
         return encoded
 
-    def _rows(self, instructions: str, *options: str) -> Iterator[Row]:
+    def _rows(self, instructions: str, *options: str) -> Iterator[CausalRow]:
         stem = [self._ask, *self.tokenize(instructions)]
         if self._interface == "answer_key":
             options = tuple(f"{key}. {text}" for key, text in zip(ANSWER_KEYS, options, strict=False))
@@ -142,4 +142,4 @@ class CausalEncoder:
             for option in shown:
                 ids += [self._open, *self.tokenize(option), self._close]
                 ends.append(len(ids) - 1)
-            yield Row([*ids, self._decide], [*ends, len(ids)] if self._interface == "pointer" else [len(ids)])
+            yield CausalRow([*ids, self._decide], [*ends, len(ids)] if self._interface == "pointer" else [len(ids)])

@@ -46,12 +46,12 @@ def _places(blocks: Sequence[Block]) -> NDArray[np.int64]:
 class Encoder:
     """nano's input format. Training and serving both go through `encode`."""
 
-    def __init__(self, tokenizer_json: str, structured: bool) -> None:
-        self._renderer, self._structured = Renderer(tokenizer_json), structured
+    def __init__(self, tokenizer_json: str) -> None:
+        self._renderer = Renderer(tokenizer_json)
 
     def encode(self, request: Request) -> Encoded:
         state, questions = self.render(request)
-        record = self.is_record(state)
+        record = is_record(state)
         blocks = state_blocks(state, self._renderer.start, self._renderer.break_after, record)
         rows = question_rows(questions)
         return Encoded(
@@ -63,9 +63,6 @@ class Encoder:
             readable=[all(piece.readable for piece in (q.stem, *q.options)) for q in questions],
             structures=[read_structure(blocks[0], row, self._renderer.spelling) for row in rows if record],
         )
-
-    def is_record(self, state: Rendering) -> bool:
-        return self._structured and is_record(state)
 
     def marked_tokens(
         self, encoded: Encoded, marks: Mapping[str, Sequence[Sequence[int]]]

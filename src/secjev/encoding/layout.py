@@ -30,7 +30,7 @@ _QUESTION_POSITIONS = POSITIONS - STATE_POSITIONS
 # time, and smaller blocks cost less.
 _RECORD_BLOCK_TOKENS = 256
 _PASSAGE_TOKENS = 128  # a state with a longer string is a document
-_PROSE_RECORD_TOKENS = 192  # but to a model that reads structure, so short a state is still a record
+_PROSE_RECORD_TOKENS = 192  # but so short a state is still a record
 _BREAK_SEARCH = 24
 _REPEATED_KEY_TOKENS = 8
 _ROW_TOKENS = 256
@@ -86,7 +86,7 @@ def _indexes(values: Sequence[int]) -> Indexes:
 
 
 def is_record(state: Rendering) -> bool:
-    """Whether a model that reads structure takes this state in one block, with its structure."""
+    """Whether this state is read in one block, with its structure."""
     size = len(state.ids)
     return size <= _PROSE_RECORD_TOKENS or (size < STATE_POSITIONS and state.longest_text <= _PASSAGE_TOKENS)
 

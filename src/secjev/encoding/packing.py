@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from secjev.encoding.causal import Row
+from secjev.encoding.causal import CausalRow
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Packed:
 
     past: int  # state tokens that earlier passes have computed
     state: Sequence[int] = ()
-    rows: Sequence[Row] = ()
+    rows: Sequence[CausalRow] = ()
 
     def __len__(self) -> int:
         return len(self.state) + sum(len(row.ids) for row in self.rows)

@@ -14,13 +14,13 @@ from secjev.network.attention import attend
 from secjev.network.batch import EncoderBatch, Group
 
 
-class Outputs(NamedTuple):
+class Logits(NamedTuple):
     logits: Tensor  # of all options of all questions, end to end
     probes: dict[str, Tensor]  # [state token or question, row]
 
 
 class Layer(nn.Module):
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, related: bool = False) -> None:
         super().__init__()
         width = architecture.width
         self.heads = architecture.heads
@@ -31,7 +31,7 @@ class Layer(nn.Module):
         self.up = nn.Linear(width, architecture.inner_width)
         self.down = nn.Linear(architecture.inner_width, width)
         self.output_norm = nn.LayerNorm(width, architecture.norm_epsilon)
-        self.relations = nn.Parameter(torch.empty(self.heads, len(RELATIONS))) if architecture.structured else None
+        self.relations = nn.Parameter(torch.empty(self.heads, len(RELATIONS))) if related else None
         for name in RANGES:
             self.register_buffer(name, torch.empty(width))
 
@@ -60,19 +60,17 @@ class PointerModel(nn.Module):
         self.register_buffer(WORD_SCALES, torch.empty(architecture.vocabulary, 1))
         self.positions = nn.Embedding(POSITIONS, width)
         self.kinds = nn.Embedding(KINDS, width)
-        self.traits = nn.Parameter(torch.empty(TRAITS, width)) if architecture.structured else None
+        self.traits = nn.Parameter(torch.empty(TRAITS, width))
         self.embedding_norm = nn.LayerNorm(width, architecture.norm_epsilon)
-        self.layers = nn.ModuleList(Layer(architecture) for _ in range(architecture.layers))
+        self.layers = nn.ModuleList(Layer(architecture, related=True) for _ in range(architecture.layers))
         self.pointer_query = nn.Linear(width, architecture.pointer_width)
         self.pointer_key = nn.Linear(width, architecture.pointer_width)
         self.probes = nn.ModuleDict({name: nn.Linear(width, len(rows)) for name, rows in checkpoint.probes.items()})
         self.load_state_dict({name: torch.tensor(array) for name, array in checkpoint.weights.items()})
 
-    def forward(self, batch: EncoderBatch) -> Outputs:
+    def forward(self, batch: EncoderBatch) -> Logits:
         embedded = self.words[batch.ids] * self.word_scales[batch.ids]
-        embedded = embedded + self.positions(batch.positions) + self.kinds(batch.kinds)
-        if self.traits is not None:
-            embedded = embedded + batch.traits @ self.traits
+        embedded = embedded + self.positions(batch.positions) + self.kinds(batch.kinds) + batch.traits @ self.traits
         hidden, device = self.embedding_norm(embedded), embedded.device.type
         if torch.is_autocast_enabled(device):  # else every sum and norm would convert its tokens twice
             hidden = hidden.to(torch.get_autocast_dtype(device))
@@ -91,7 +89,7 @@ class PointerModel(nn.Module):
         with torch.autocast(device, enabled=False):
             queries, keys = self.pointer_query(final)[batch.deciders], self.pointer_key(final)[batch.options]
             probes = {name: probe(read[name].float()) for name, probe in self.probes.items()}
-            return Outputs((queries * keys).sum(-1) * keys.shape[-1] ** -0.5, probes)
+            return Logits((queries * keys).sum(-1) * keys.shape[-1] ** -0.5, probes)
 
     def weights(self) -> Weights:
         return {name: tensor.detach().cpu().numpy().copy() for name, tensor in self.state_dict().items()}

@@ -46,12 +46,11 @@ class CpuBackend:
         self._words, self._word_scales = weights[WORDS], weights[WORD_SCALES]
         self._positions, self._kinds = (weights[f"{n}.weight"].astype(np.float32) for n in ("positions", "kinds"))
         self._pointer_width = checkpoint.architecture.pointer_width
-        self._structured = checkpoint.architecture.structured
 
     def prepare(self) -> None:
         """Make the sessions that single requests and batches use."""
         usual = [Parts(blocks, True) for blocks in range(_MAX_BLOCKS_WITH_ROW + 1)]
-        for parts in [*usual, Parts(1, True, self._structured)]:
+        for parts in [*usual, Parts(1, True, structured=True)]:
             self._session(parts, self._pass_threads)
             self._session(parts, 1)
         self._session(Parts(1, False), 1)

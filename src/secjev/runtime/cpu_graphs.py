@@ -71,7 +71,7 @@ class _Builder(EncoderGraph):
         return graph.serialize()
 
     def _heads(self, markers: str) -> str:
-        """Each marker's pointer query, its pointer key, and the logits of the tasks probe, which version 1 lacks."""
+        """Each marker's pointer query, its pointer key, and the logits of the tasks probe, if there is one."""
         graph, weights = self._graph, self._weights
         names = [name for name in ("pointer_query", "pointer_key", f"probes.{TASKS}") if f"{name}.weight" in weights]
         weight, bias = (

@@ -40,7 +40,7 @@ class EncoderEngine:
         self.name, self.released, self.precision = checkpoint.name, checkpoint.released, precision
         self._calibration, self._check = Calibration(checkpoint, temperature), WordingCheck(checkpoint.tasks)
         self.temperature, self._tasks = self._calibration.temperature, checkpoint.tasks
-        self._encoder = Encoder(checkpoint.tokenizer_json, checkpoint.architecture.structured)
+        self._encoder = Encoder(checkpoint.tokenizer_json)
         self._marks = INJECTED in checkpoint.probes.get(MARKS, ())
         self._backend = CpuBackend(checkpoint, precision, threads)
 

@@ -104,7 +104,7 @@ def _examples() -> list[dict[str, Any]]:
 
 class _Service:
     def __init__(self, model: Model, queue: Queue) -> None:
-        self._model, self._queue, self._bodies, self._guards = model, queue, Bodies(), guards
+        self._model, self._queue, self._bodies = model, queue, Bodies()
 
     async def ready(self, _: Request) -> Response:
         return json_response({"status": "busy"}, 503) if self._queue.full else json_response({"status": "ready"})

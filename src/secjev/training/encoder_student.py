@@ -11,6 +11,7 @@ from secjev.checkpoint.format import Checkpoint
 from secjev.checkpoint.store import write_checkpoint
 from secjev.corpus.records import Record
 from secjev.encoding.encoder import Encoder
+from secjev.encoding.layout import is_record
 from secjev.network.pointer import PointerModel
 from secjev.training.calibration import Prediction, fit_general_temperatures, fit_temperature, with_temperatures
 from secjev.training.data import load_data
@@ -30,9 +31,9 @@ _LORA_TARGETS = ("query", "key_value", "mix", "up", "down")
 class EncoderStudent:
     def __init__(self, recipe: Recipe, start: Checkpoint) -> None:
         recipe.refuse("nano", "interface", "gradient_checkpointing")
-        encoder = Encoder(start.tokenizer_json, start.architecture.structured)
+        encoder = Encoder(start.tokenizer_json)
         self.origin = start.name
-        self.data = data = load_data(recipe, lambda request: encoder.is_record(encoder.render(request)[0]))
+        self.data = data = load_data(recipe, lambda request: is_record(encoder.render(request)[0]))
         self._recipe, self._checkpoint = recipe, with_probes(start, data)
         self._teacher = Teacher(encoder, data.tasks, len(data.train) * recipe.epochs)
         self._objective = Objective(self._checkpoint.probes, mark_weights(data))

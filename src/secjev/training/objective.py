@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from secjev.checkpoint.format import HINTS, MARKS, OTHER, TASKS
 from secjev.network.batch import collate
-from secjev.network.pointer import Outputs
+from secjev.network.pointer import Logits
 from secjev.protocol.limits import MAX_STATE_TOKENS
 from secjev.training.calibration import Prediction
 from secjev.training.lessons import Lesson
@@ -97,8 +97,8 @@ class Objective:
         return predictions
 
 
-def _run(model: nn.Module, lessons: Sequence[Lesson], seen: Mapping[int, Sequence[int]]) -> Outputs:
-    outputs: Outputs = model(collate([lesson.encoded for lesson in lessons], next(model.parameters()).device, seen))
+def _run(model: nn.Module, lessons: Sequence[Lesson], seen: Mapping[int, Sequence[int]]) -> Logits:
+    outputs: Logits = model(collate([lesson.encoded for lesson in lessons], next(model.parameters()).device, seen))
     return outputs
 
 

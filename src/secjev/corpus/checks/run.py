@@ -74,7 +74,7 @@ def _verified(path: Path, expected: dict[str, Any], report: Report) -> Iterator[
 class _RecordRules:
     def __init__(self, report: Report, ours: bool) -> None:
         self._report, self._ours = report, ours
-        self._encoder = Encoder(read_checkpoint(find_checkpoint("nano")).tokenizer_json, structured=False)
+        self._encoder = Encoder(read_checkpoint(find_checkpoint("nano")).tokenizer_json)
         self._homes: dict[tuple[str, str], str] = {}  # the split of each group and each piece of evidence
         self._scenes: dict[str, str] = {}
 

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from secjev.checkpoint import base as bases
 from secjev.checkpoint.kev import KevCheckpoint
-from secjev.encoding.causal import CausalEncoded, CausalEncoder, Row
+from secjev.encoding.causal import CausalEncoded, CausalEncoder, CausalRow
 from secjev.encoding.packing import Packed
 from secjev.network.decoder import Layer, filled
 from secjev.network.decoder_batch import blank_memory, collate
@@ -80,7 +80,7 @@ def _reference(
 ) -> tuple[list[Floats], dict[str, float]]:
     """Each question's logits in fp32, by PyTorch and with no memory; and how much int8 would change each product."""
     backbone, card, errors = base.backbone, checkpoint.card, {}
-    rows = [Row([*r.state, *row.ids], [len(r.state) + at for at in row.read]) for r in requests for row in r.rows]
+    rows = [CausalRow([*r.state, *row.ids], [len(r.state) + at for at in row.read]) for r in requests for row in r.rows]
     batch, blank = collate(backbone, [Packed(0, rows=rows)], "cpu"), blank_memory(backbone, 1, "cpu")
     hidden = base.tensor(bases.WORDS)[batch.ids].float()
     logging.getLogger("transformers.integrations.hub_kernels").setLevel(logging.ERROR)  # it would advise GPU kernels

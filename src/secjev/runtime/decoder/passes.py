@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from secjev.checkpoint.decoder import Backbone, Card, option_logits
-from secjev.encoding.causal import CausalEncoded, Row
+from secjev.encoding.causal import CausalEncoded, CausalRow
 from secjev.encoding.packing import Packed
 from secjev.runtime.onnx_products import Floats
 
@@ -127,7 +127,7 @@ def _advance(plan: _Plan, result: Result) -> Step | None:
         return None
 
 
-def _grouped(rows: Sequence[Row], size: int) -> Iterator[Sequence[Row]]:
+def _grouped(rows: Sequence[CausalRow], size: int) -> Iterator[Sequence[CausalRow]]:
     start = tokens = 0
     for index, row in enumerate(rows):
         if index > start and (tokens + len(row.ids) > size or index - start == _MOST_ROWS):
