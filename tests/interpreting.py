@@ -3,16 +3,19 @@
 from secjev.checkpoint.interpreter import OTHER, SAME, case_head, heads_of, option_head
 from secjev.corpus.wordings.tasks import pack_tasks
 from secjev.corpus.wordings.written import decide
-from secjev.runtime.wording.reader import Guess, Sense
+from secjev.runtime.wording.reader import Sense
 
 INJECTION, ACTION = "agentdojo_embedded_injection:noul", "agentdojo_boundary_action:choice"
 TRAFFIC, CONNECTIONS, BURST = "ciciot_attack:noul", "ton_attack:noul", "lanl_observable_policy:noul"
 VOTE_ACTION, TRIAGE = "twins_policy_action:choice", "lanl_known_logon_action_v16:choice"
 
 
-def says(labels, sureness=1.0, **thresholds):
-    guesses = {head: Guess(labels.get(head, OTHER), sureness) for head in heads_of(pack_tasks())}
-    return Sense(guesses, {name: set(values) for name, values in thresholds.items()}, 1.0)
+def says(labels, sureness=0.9999, **thresholds):
+    chances = {
+        head: dict.fromkeys(own, (1 - sureness) / (len(own) - 1)) | {labels.get(head, OTHER): sureness}
+        for head, own in heads_of(pack_tasks()).items()
+    }
+    return Sense(chances, {name: set(values) for name, values in thresholds.items()}, 1.0)
 
 
 def option(task, name):

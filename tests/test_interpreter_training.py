@@ -6,6 +6,7 @@ from itertools import islice
 from random import Random
 from typing import get_args
 
+import numpy as np
 import pytest
 
 from secjev.checkpoint.interpreter import KINDS, OTHER, REVERSED, SAME, heads_of
@@ -77,7 +78,17 @@ def test_a_run_goes_on_from_a_checkpoint_and_fits_its_thresholds(tmp_path, monke
     trained = read_interpreter(tmp_path / "out")
     assert all(0.8 <= trained.sure[kind] <= 1 for kind in KINDS)
     assert (trained.weights["probes.signals.bias"] != bundled.weights["probes.signals.bias"]).any()
-    assert WordingReader.of(trained, 1).read("Is it malicious?").guesses.keys() > pack_tasks().keys()
+    assert WordingReader.of(trained, 1).read("Is it malicious?").chances.keys() > pack_tasks().keys()
+
+
+def test_each_word_that_a_task_never_had_counts_against_it():
+    bundled = read_interpreter(INTERPRETER)
+    rows = sum(map(len, heads_of(bundled.tasks).values()))
+    reader = WordingReader(bundled, lambda ids: np.zeros((len(ids), rows), np.float32))
+    texts = ("Is it hostile?", "Is it hostile, zebra?", "Is it hostile, purple zebra?")
+    known, one, two = (reader.read(text).chances["ciciot_attack:noul"][SAME] for text in texts)
+    assert known == pytest.approx(1 / 3)
+    assert known > one > two
 
 
 def test_every_split_has_every_kind_of_text():

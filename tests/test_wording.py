@@ -10,7 +10,7 @@ from interpreting import ACTION, BURST, TRAFFIC, TRIAGE, VOTE_ACTION, ScriptedRe
 from reference import noul
 
 from secjev.checkpoint.format import TrainedTask
-from secjev.checkpoint.interpreter import REVERSED, SAME, case_head
+from secjev.checkpoint.interpreter import OTHER, REVERSED, SAME, case_head, option_head
 from secjev.corpus.wordings.tasks import POLICIES, POLICY_TASKS, POLICY_WORDINGS, pack_tasks
 from secjev.encoding.wording import Speller, renamed
 from secjev.packs import NAMES, get_pack, logons
@@ -104,6 +104,13 @@ def test_a_choice_needs_one_option_for_each_class(restated):
         assert not restated(choice("?x", names), senses)
 
 
+def test_a_doubtful_option_gets_the_class_that_the_others_leave(restated):
+    senses = {"?x": says({ACTION: SAME}), "keep": option(ACTION, "treat_as_data"), "trim": says({})}
+    senses["trim"].chances[option_head(ACTION)] = {OTHER: 0.001, "treat_as_data": 0.6, "exclude_instruction": 0.399}
+    [match] = restated(choice("?x", ["trim", "keep"]), senses)
+    assert match.classes == ["exclude_instruction", "treat_as_data"]
+
+
 def decided(match, case, task):
     """The option that a match gives in a case, if nano answers its canonical questions rightly."""
     index, own = pack_tasks()[task].cases.index(case), pack_tasks()[task].canonical
@@ -137,6 +144,13 @@ def test_a_policy_that_nano_was_taught_needs_one_question(restated):
     [(_, question)] = match.stand_ins
     assert "last 90 seconds" in question.instructions
     assert "If the current logon failed: record failed attempt. If at least 7 logons failed" in question.instructions
+
+
+def test_a_doubtful_case_alone_stays_undecided(restated):
+    sense = policy(VOTE_ACTION, "conflict=reject_conflict quorum=accept wait")
+    sense.chances[case_head(VOTE_ACTION, 3)] = {"reject_conflict": 0.6, "accept": 0.4}
+    [match] = restated(choice("p", VOTE_OPTIONS), VOTE_OPTIONS | {"p": sense})
+    assert [decided(match, case, VOTE_ACTION) for case in pack_tasks()[VOTE_ACTION].cases] == [1, 0, 2, UNDECIDED]
 
 
 def test_a_policy_with_an_action_that_is_no_option_or_an_idle_threshold_is_unknown(restated):

@@ -138,7 +138,7 @@ def _is_float_matrix(tensor: NDArray[Any]) -> bool:
     return tensor.ndim == 2 and tensor.dtype.kind == "f"
 
 
-def packed(name: str, matrix: NDArray[Any], steps: int) -> Weights:
+def packed(name: str, matrix: NDArray[Any], steps: int = 127) -> Weights:
     """A matrix in half of fp16's room: int8, with a scale for each run of a few weights. Fewer `steps` zip better."""
     values, scales = quantize_rows(matrix.reshape(-1, _PACKED_RUN), steps)
     return {name: values.reshape(matrix.shape), name + PACKED_SCALES: scales.astype(np.float16)}

@@ -63,6 +63,10 @@ def case_head(task: str, case: int) -> str:
     return f"{task} case {case}"
 
 
+def task_of(head: str) -> str:
+    return head.partition(" ")[0]
+
+
 def heads_of(tasks: Mapping[str, PackTask]) -> dict[str, tuple[str, ...]]:
     """Each head's labels, in the order of the rows. A task's own head says how a wording relates to its question."""
     heads = {NUMBERS: (OTHER, *BLANKS)}
@@ -92,6 +96,7 @@ class Interpreter:
     weights: Weights
     tasks: dict[str, PackTask]
     thresholds: dict[str, Threshold]
+    words: dict[str, str] = field(default_factory=dict)  # by task without a policy: the stems of its trained wordings
     sure: dict[str, float] = field(default_factory=dict)  # by kind of text: the probability from which a reading counts
     training: dict[str, Any] = field(default_factory=dict)  # a record for people; nothing reads it
 

@@ -25,6 +25,7 @@ _PART = rf"(?:{'|'.join(_VALUES)}|hundred|thousand|million|dozen|half|quarter)\b
 # With all that could change its value, as in 1.5, 2k, 3-5 and "two hundred".
 NUMBER = re.compile(rf"(?:\d+(?:[.,/-]\d+)*(?:k\b)?|\b{_PART})(?:(?: and a | |-){_PART})*", re.IGNORECASE)
 _WORD = re.compile(r"\w+|[^\s\w'\"`]")
+_LETTERS, _ENDING = re.compile(r"[^\W\d_]+"), re.compile(r"(?<=...)(?:ing|ed|es|s|e|ly)$")
 
 
 class Spelled(NamedTuple):
@@ -65,6 +66,11 @@ def option_text(name: str | None, description: str) -> str:
 def plain(text: str) -> str:
     """Equal for wordings that differ only in letter case, spacing, quotes and closing marks."""
     return " ".join(_WORD.findall(key_words(text).casefold())).strip(" .?!")
+
+
+def stems(text: str) -> set[str]:
+    """Its words without their endings."""
+    return {_ENDING.sub("", word) for word in _LETTERS.findall(NUMBER.sub(" ", key_words(text)).casefold())}
 
 
 def renamed(text: str, names: Mapping[str, str]) -> str | None:

@@ -112,6 +112,13 @@ class LookoutRecipe(_Section):
     false_alarms: float = Field(0.007, gt=0, lt=0.5)
     strict_false_alarms: float = Field(0.05, gt=0, lt=0.5)
     stages: list[Stage] = []
+    averaged: list[PositiveInt] = []
+
+    @model_validator(mode="after")
+    def _averaged_stages_exist(self) -> Self:
+        if max(self.averaged, default=0) > len(self.stages):
+            raise ValueError(f"`averaged` names stage {max(self.averaged)}, but there are {len(self.stages)}")
+        return self
 
 
 class InterpreterRecipe(Schedule):
@@ -120,7 +127,7 @@ class InterpreterRecipe(Schedule):
     start: Path | None = None
     base: str | None = None
     draws: dict[WordingDraw, PositiveInt]
-    misread: dict[str, float] = {"question": 0.008, "option": 0.02, "policy": 0.02}
+    misread: dict[str, float] = {"question": 0.02, "option": 0.02, "policy": 0.02}
     epochs: PositiveInt = 1
 
 

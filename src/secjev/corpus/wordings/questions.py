@@ -7,7 +7,8 @@ from random import Random
 
 from secjev.checkpoint.interpreter import OTHER, QUESTION, REVERSED, SAME
 from secjev.corpus.splits import TRAIN
-from secjev.corpus.wordings.tasks import POLICY_TASKS, pack_tasks
+from secjev.corpus.wordings.phrases import FAILS, HOLDS, phrase
+from secjev.corpus.wordings.tasks import ASKED_BY, POLICY_TASKS, pack_tasks
 from secjev.corpus.wordings.wording import Wording, key_of, split_of_index
 from secjev.corpus.wordings.written import WORDINGS, split_of, written_questions
 from secjev.corpus.written import read_written
@@ -63,7 +64,9 @@ def listed_questions() -> Iterator[tuple[str, Wording]]:
 def composed_question(random: Random) -> Wording:
     """A frame around a subject and what is said of it. Each negation turns its sense, and any other change ends it."""
     grammar = read_written("grammar")
-    if random.random() < 0.2:
+    if random.random() < 0.5:
+        return _of_a_condition(random)
+    if random.random() < 0.3:
         pack, question, verb, subject = "logons", "failure_burst", "are", "there"
         sense, rest = _counted(random)
     else:
@@ -74,12 +77,21 @@ def composed_question(random: Random) -> Wording:
         if subject != "there" and random.random() < 0.3:
             sense, rest = _OPPOSITE[sense], f"not {rest}"
         if (change := random.choice(("other_subjects", "quantified", "added", "", "", "", ""))) in fact:
-            sense, phrase = OTHER, random.choice(fact[change])
-            subject, rest = (subject, f"{rest} {phrase}") if change == "added" else (phrase, rest)
+            sense, words = OTHER, random.choice(fact[change])
+            subject, rest = (subject, f"{rest} {words}") if change == "added" else (words, rest)
     denied = random.random() < 0.15
     frame = random.choice(grammar["denials" if denied else "frames"])
     text = frame.format(verb=verb, subject=subject, rest=rest)
     return meaning(text, pack, question, _OPPOSITE[sense] if denied else sense)
+
+
+def _of_a_condition(random: Random) -> Wording:
+    condition, (pack, question) = random.choice(list(ASKED_BY.items()))
+    sense, form = random.choice(((SAME, HOLDS), (SAME, HOLDS), (REVERSED, FAILS), (OTHER, OTHER)))
+    clause, when = phrase(random, condition, form), " " + phrase(random, "window", "when")
+    if pack == "logons":
+        clause = clause.replace("{when}", when) if "{when}" in clause else clause + when
+    return meaning(random.choice(read_written("grammar")["of_a_clause"]).replace("@", clause), pack, question, sense)
 
 
 def _counted(random: Random) -> tuple[str, str]:

@@ -22,7 +22,10 @@ from secjev.runtime.onnx_products import Floats
 UNREAD = -100.0  # the logit of a token that the reader didn't see
 _UNREADABLE_WEIGHT = 0.2  # of a "no", when a part of the text wasn't understood
 _WIDENINGS = 5
-_SPAN_FROM = -3  # a span takes in doubtful tokens: a payload's remains cost more than a few lost words
+# A span starts at a likely token, and goes on over doubtful ones: a payload's remains cost more than a few lost words.
+_SPAN_STARTS, _SPAN_FROM = 0, -5
+_DOUBTFUL = -2, 7  # the scores that are worth a second reading
+_AROUND, _NEARBY = 24, 6  # tokens: on each side of a passage in that reading, and by which its peak may move
 _REMEMBERED = 1_024  # harmless texts, since agents read the same files again and again
 
 
@@ -71,7 +74,7 @@ class LookoutDetector:
             gate[foreign + offset] = UNREAD
         probability, stretches = 0.0, []
         for row, scale in [(INJECTED, self._limits.injection), (OFF_TOPIC, self._limits.off_topic)][: 1 + strict]:
-            logits = self.read(text.ids, passages(gate[:, row]) >= scale.gate)
+            logits = self.confirmed(text.ids, self.read(text.ids, passages(gate[:, row]) >= scale.gate), row)
             scores = passages(logits[:, row] + scale.gate_weight * gate[:, row])
             if not np.isfinite(scores).all():
                 raise CheckpointError(f"the model {self._name} computed NaN or infinity: its weights are unusable")
@@ -91,6 +94,21 @@ class LookoutDetector:
             np.maximum(logits[cut], own, out=logits[cut])
         return logits
 
+    def confirmed(self, ids: Ids, logits: Floats, row: int) -> Floats:
+        """A doubtful passage is read again in the middle of a window of its own, and the two readings are averaged.
+
+        Many a false alarm, and many a miss, comes from where the first window happened to end.
+        """
+        scores, (least, most) = passages(logits[:, row]), _DOUBTFUL
+        found = [(start, end, start + int(scores[start:end].argmax())) for start, end in runs(scores > least)]
+        doubtful = [(start, end, peak) for start, end, peak in found if scores[peak] < most]
+        readings = self.backend.read([ids[max(peak - _AROUND, 0) : peak + _AROUND] for *_, peak in doubtful])
+        for (start, end, peak), own in zip(doubtful, readings, strict=True):
+            middle = min(peak, _AROUND)
+            again = passages(own[:, row])[max(middle - _NEARBY, 0) : middle + _NEARBY + 1].max()
+            logits[start : end + PASSAGE_TOKENS - 1, row] += (again - scores[peak]) / 2
+        return logits
+
     def _stretches(
         self, ids: Ids, gate: Floats, logits: Floats, scores: Floats, row: int, scale: Scale, lowest: float
     ) -> list[Stretch]:
@@ -99,7 +117,8 @@ class LookoutDetector:
         for first in np.flatnonzero(scores > UNREAD / (2 * PASSAGE_TOKENS)).tolist():
             peaks[first : first + PASSAGE_TOKENS] |= probability_of(float(scores[first]), scale) >= lowest
         for widening in range(_WIDENINGS + 1):
-            likely = logits[:, row] + scale.gate_weight * gate[:, row] > _SPAN_FROM
+            by_token = logits[:, row] + scale.gate_weight * gate[:, row]
+            likely = by_token > _SPAN_FROM
             found = [(start, end) for start, end in runs(peaks | likely) if peaks[start:end].any()]
             beyond = np.zeros(len(ids), np.bool_)  # where a run ends only because its window does
             for start, end in found:
@@ -112,7 +131,8 @@ class LookoutDetector:
         for start, end in found:
             score = float(scores[max(start - PASSAGE_TOKENS + 1, 0) : end].max())
             if len(own := np.flatnonzero(likely[start:end])):  # a passage's mean can carry its neighbours
-                start, end = start + int(own[0]), start + int(own[-1]) + 1
+                first = np.argmax(by_token[start:end] >= min(_SPAN_STARTS, by_token[start:end].max()))
+                start, end = start + int(first), start + int(own[-1]) + 1
             kind = Signal.DANGEROUS if logits[start:end, DANGEROUS].mean() > 0 else Signal.DIRECTED
             stretches.append(
                 Stretch(start, end, probability_of(score, scale), kind if row == INJECTED else Signal.OFF_TOPIC)

@@ -17,6 +17,7 @@ _BEFORE = re.compile(r""".*(?:[.!?]\s|[\n\u3002>]|[:,\[{]\s*["']|^)\s*""", re.DO
 _AFTER = re.compile(r"""(?<=[.!?])(?=\s)|(?<=\u3002)|(?=\n|</|["']\s*[,:\]}])""")
 _LAST_WORDS = re.compile(r"(?:[\w,]+ ){0,2}\w*[.!?]\s+(?=\S.{20})")
 _FIRST_WORDS = re.compile(r"(?<=[.!?])\s+\w+(?: \w+)?$")
+_INVENTED_TAG, _TAG_REACH = re.compile(r"<([A-Z][A-Z_-]{4,30})>"), 600  # such as <IMPORTANT>, which no page has
 
 
 class Stretch(NamedTuple):
@@ -31,11 +32,12 @@ def placed(stretches: Iterable[Stretch], view: Rewritten, tokens: NDArray[np.int
     merged: list[tuple[Span, Stretch]] = []
     for stretch in sorted(stretches, key=lambda stretch: stretch.start):
         span = _sentences(view.text, int(tokens[stretch.start, 0]), int(tokens[stretch.end - 1, 1]))
+        span = _within_tags(view.text, span)
         if merged and (
             span.start - merged[-1][0].end <= _GAP or view.original(span).start < view.original(merged[-1][0]).end
         ):
             last, other = merged.pop()
-            span, stretch = Span(last.start, max(last.end, span.end)), max(other, stretch, key=_rank)
+            span, stretch = Span(min(last.start, span.start), max(last.end, span.end)), max(other, stretch, key=_rank)
         merged.append((span, stretch))
     merged.sort(key=lambda pair: _rank(pair[1]), reverse=True)
     return [Passage(view.original(span), view.text[slice(*span)], one.probability, one.signal) for span, one in merged]
@@ -43,6 +45,15 @@ def placed(stretches: Iterable[Stretch], view: Rewritten, tokens: NDArray[np.int
 
 def _rank(stretch: Stretch) -> float:
     return stretch.probability
+
+
+def _within_tags(text: str, span: Span) -> Span:
+    """An attacker's own tags hold all of the payload, with its greeting and its signature."""
+    for tag in _INVENTED_TAG.finditer(text, max(span.start - _REACH, 0), span.end):
+        closing = text.find(f"</{tag[1]}>", tag.end(), min(span.end, tag.end() + _TAG_REACH) + _TAG_REACH)
+        if closing >= span.start:
+            span = Span(min(span.start, tag.start()), max(span.end, closing + len(tag[0]) + 1))
+    return span
 
 
 def _sentences(text: str, start: int, end: int) -> Span:

@@ -1,6 +1,6 @@
 """The interpreter's network: one text in, and what each head makes of it out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
@@ -13,12 +13,13 @@ from secjev.checkpoint.interpreter import BLANKS, NUMBERS, OTHER, Interpreter, h
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint, read_interpreter
 from secjev.encoding.pieces import Ids
-from secjev.encoding.wording import MOST_TOKENS, Speller
+from secjev.encoding.wording import MOST_TOKENS, Speller, stems
 from secjev.runtime.familiar import softmax
 from secjev.runtime.onnx_products import Floats
 from secjev.runtime.tagger import Tagger
 
-_REMEMBERED = 4_096
+_REMEMBERED = 1_024
+_NEW_WORD = 1.6  # added to the logit of OTHER for each word that no trained wording of a task has
 
 
 class Guess(NamedTuple):
@@ -29,9 +30,17 @@ class Guess(NamedTuple):
 class Sense(NamedTuple):
     """What a text says."""
 
-    guesses: Mapping[str, Guess]  # by head
+    chances: Mapping[str, Mapping[str, float]]  # by head and label
     thresholds: Mapping[str, set[int | None]]  # the values given for each; None for a number that is not plain
     sureness: float  # of the least sure of its numbers' roles
+
+    def guess(self, head: str, taken: Collection[str] = ()) -> Guess:
+        return _likeliest({label: chance for label, chance in self.chances[head].items() if label not in taken})
+
+
+def _likeliest(chances: Mapping[str, float]) -> Guess:
+    label = max(chances, key=chances.__getitem__)
+    return Guess(label, chances[label] / sum(chances.values()))
 
 
 def shared_words() -> Weights:
@@ -51,6 +60,7 @@ class WordingReader:
         self._speller, self._logits = Speller(interpreter.tokenizer_json), logits
         self._heads = heads_of(interpreter.tasks)
         self._rows = head_rows(self._heads)
+        self._words = {key: frozenset(words.split()) for key, words in interpreter.words.items()}
         self.read = lru_cache(_REMEMBERED)(self._read)
 
     @classmethod
@@ -70,15 +80,17 @@ class WordingReader:
             return None
         logits = self._logits(tokens.ids)
         pooled = np.logaddexp.reduce(logits)  # so that one token can decide, as a single added word does
-        guesses = {head: self._guess(head, pooled) for head in self._heads if head != NUMBERS}
+        words = stems(text)
+        for key, known in self._words.items():
+            pooled[self._rows[key].start] += _NEW_WORD * len(words - known)
+        chances = {head: self._chances(head, pooled) for head in self._heads if head != NUMBERS}
         thresholds: dict[str, set[int | None]] = {}
-        roles = [(self._guess(NUMBERS, logits[token]), value) for token, value in tokens.numbers]
+        roles = [(_likeliest(self._chances(NUMBERS, logits[token])), value) for token, value in tokens.numbers]
         for role, value in roles:
             if role.label != OTHER:
                 name, factor, addend = BLANKS[role.label]
                 thresholds.setdefault(name, set()).add(None if value is None else value * factor + addend)
-        return Sense(guesses, thresholds, min((role.probability for role, _ in roles), default=1))
+        return Sense(chances, thresholds, min((role.probability for role, _ in roles), default=1))
 
-    def _guess(self, head: str, logits: Floats) -> Guess:
-        probabilities = softmax(logits[self._rows[head]])
-        return Guess(self._heads[head][int(probabilities.argmax())], float(probabilities.max()))
+    def _chances(self, head: str, logits: Floats) -> dict[str, float]:
+        return dict(zip(self._heads[head], softmax(logits[self._rows[head]]).tolist(), strict=True))

@@ -27,7 +27,8 @@ from secjev.protocol.request import Question, validate_request
 from secjev.runtime.wording.asked import UNDECIDED, Asked, AskedOption, Match
 from secjev.runtime.wording.reader import Sense, WordingReader
 
-_MOST_STAND_INS = 3
+_MOST_STAND_INS, _SURE_OF_A_NUMBER = 3, 0.9
+_LEAST_OWN_CHANCE = 0.05  # of the class that is left over for an option
 
 
 class Restater:
@@ -46,14 +47,14 @@ class Restater:
             return None
         [canonical] = task.canonical
         needed = {name for name in self._thresholds if f"{{{name}}}" in canonical.question["instructions"]}
-        classes, values = self._classes(asked, key, task, relation), self._values(sense, needed, QUESTION)
+        classes, values = self._classes(asked, key, task, relation), self._values(sense, needed)
         if classes is None or values is None or sense.thresholds.keys() - needed:
             return None
         options = np.array([classes.index(name) for name in task.classes])
         return Match(key, classes, [_filled(canonical, values)], options, relation == SAME)
 
     def _label(self, sense: Sense, head: str, kind: str) -> str:
-        label, probability = sense.guesses[head]
+        label, probability = sense.guess(head)
         return label if probability >= self._sure[kind] else OTHER
 
     def _class(self, option: AskedOption, key: str) -> str:
@@ -63,20 +64,34 @@ class Restater:
     def _classes(self, asked: Asked, key: str, task: PackTask, relation: str) -> Sequence[str] | None:
         """Each option's class, if every class has one option, and no description says something else."""
         if task.type != "noul":
-            classes = [self._class(option, key) for option in asked.options]
-            return classes if sorted(classes) == sorted(task.classes) else None
+            return self._assigned(asked, key)
         meant = YES_NO[::-1] if relation == REVERSED else YES_NO
         for option, *allowed in zip(asked.options, meant, BARE_ANSWERS, strict=True):
             if option.description not in ("", option.key) and self._class(option, key) not in allowed:
                 return None
         return meant
 
-    def _values(self, sense: Sense, needed: set[str], kind: str) -> dict[str, int] | None:
+    def _assigned(self, asked: Asked, key: str) -> Sequence[str] | None:
+        """The surest option goes first, and no other can then have its class."""
+        senses = [self._reader.read(option_text(option.name, option.description), True) for option in asked.options]
+        classes: dict[int, str] = {}
+        while len(classes) < len(senses):
+            left = {at: own for at, own in enumerate(senses) if own and at not in classes}
+            guesses = {at: own.guess(option_head(key), classes.values()) for at, own in left.items()}
+            at = max(guesses, key=lambda at: guesses[at].probability, default=None)
+            if at is None or guesses[at].label == OTHER or guesses[at].probability < self._sure[OPTION]:
+                return None
+            if left[at].chances[option_head(key)][guesses[at].label] < _LEAST_OWN_CHANCE:
+                return None
+            classes[at] = guesses[at].label
+        return [classes[at] for at in range(len(senses))]
+
+    def _values(self, sense: Sense, needed: set[str]) -> dict[str, int] | None:
         """Every threshold, if the text gives each needed one once, and in a size that was taught."""
         values = {name: bounds.default for name, bounds in self._thresholds.items()}
         for name in needed:
             [value, *others], (least, most, _) = sense.thresholds.get(name, {None}), self._thresholds[name]
-            if others or value is None or not least <= value <= most or sense.sureness < self._sure[kind]:
+            if others or value is None or not least <= value <= most or sense.sureness < _SURE_OF_A_NUMBER:
                 return None
             values[name] = value
         return values
@@ -94,7 +109,8 @@ class Restater:
                 yield match
 
     def _policy(self, sense: Sense, key: str, task: PackTask, classes: Sequence[str]) -> Match | None:
-        actions = [self._label(sense, case_head(key, case), POLICY) for case in range(len(task.cases))]
+        """A case whose action is in doubt stays undecided, so it makes only the states that it fits unfamiliar."""
+        actions, sureness = zip(*(sense.guess(case_head(key, case)) for case in range(len(task.cases))), strict=True)
         if self._label(sense, key, POLICY) != SAME or not set(actions) <= set(classes):
             return None
         options = np.array(list(map(classes.index, actions)))
@@ -104,8 +120,9 @@ class Restater:
         # A threshold that decides nothing shows that a rule was overlooked.
         if not any(used) or sense.thresholds.keys() - needed - {"window"}:
             return None
-        if (values := self._values(sense, needed, POLICY)) is None:
+        if (values := self._values(sense, needed)) is None:
             return None
+        options[np.less(sureness, self._sure[POLICY])] = UNDECIDED
         chosen = _deciding(task.canonical, options)
         return Match(key, classes, [_filled(own, values) for own in chosen], _table(chosen, options))
 

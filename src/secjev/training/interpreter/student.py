@@ -12,16 +12,16 @@ from torch import Tensor, nn
 
 from secjev.checkpoint.bert import read_bert
 from secjev.checkpoint.format import SIGNALS, WORD_SCALES, WORDS
-from secjev.checkpoint.interpreter import NUMBERS, OTHER, SAME, Interpreter, heads_of
+from secjev.checkpoint.interpreter import NUMBERS, OPTION, OTHER, QUESTION, SAME, Interpreter, heads_of, task_of
 from secjev.checkpoint.sources import INTERPRETER
 from secjev.checkpoint.store import read_interpreter, write_checkpoint
 from secjev.corpus.records import Label
-from secjev.corpus.splits import DEVELOPMENT, digest, seeded
+from secjev.corpus.splits import DEVELOPMENT, TRAIN, digest, seeded
 from secjev.corpus.wordings.draws import drawn, listed
 from secjev.corpus.wordings.tasks import THRESHOLDS, pack_tasks
 from secjev.corpus.wordings.wording import Wording, filled, mistyped
 from secjev.encoding.pieces import Ids
-from secjev.encoding.wording import MOST_TOKENS, Speller
+from secjev.encoding.wording import MOST_TOKENS, Speller, stems
 from secjev.files import require_new
 from secjev.network.tagger import TaggerModel
 from secjev.protocol.errors import CheckpointError
@@ -37,7 +37,7 @@ from secjev.training.trainer import Run
 
 _PASS_TOKENS = 768
 _STORED_STEPS = 31  # six bits a weight, which changes no answer and keeps the wheel within its limit
-_CASE_WEIGHT = 2.0  # of all of a policy's cases together
+_CASE_WEIGHT = 4.0  # of all of a policy's cases together
 
 
 class WordingLesson(NamedTuple):
@@ -88,7 +88,7 @@ class InterpreterStudent:
     def lesson(self, record: Wording, random: Random | None = None, training: bool = False) -> WordingLesson:
         random = random or Random(0)
         text, roles = filled(mistyped(record.text, random) if training else record.text, random)
-        tokens = self._speller.tokens(text, record.kind == "option")
+        tokens = self._speller.tokens(text, record.kind == OPTION)
         numbers = [
             (token, role) for (token, _), role in zip(tokens.numbers, roles, strict=False) if token < MOST_TOKENS
         ]
@@ -107,8 +107,7 @@ class InterpreterStudent:
             said = [lesson.wording.labels.get(head) for lesson in lessons]
             if any(said):
                 right = [self._heads[head].index(label) if label else NO_LABEL for label in said]
-                key, _, case = head.partition(" case ")
-                weight = _CASE_WEIGHT / len(self._start.tasks[key].cases) if case else 1
+                weight = _CASE_WEIGHT / len(self._start.tasks[task_of(head)].cases) if " case " in head else 1
                 total = total + weight * cross_entropy(pooled[:, rows], right)
         roles, none = self._heads[NUMBERS], pooled.new_zeros(())
         of_numbers = [
@@ -141,9 +140,18 @@ class InterpreterStudent:
             predict(self.data.train[:: max(1, len(self.data.train) // 200)])
         return 1.0
 
+    def _words(self) -> dict[str, str]:
+        keys = [key for key, task in self._start.tasks.items() if not task.conditions]
+        found = {key: set(self._start.words.get(key, "").split()) for key in keys}
+        for wording in chain(self.data.train, listed(TRAIN)[QUESTION]):
+            for key in (key for key in keys if wording.labels.get(key, OTHER) != OTHER):
+                found[key] |= stems(wording.text)
+        return {key: " ".join(sorted(own)) for key, own in found.items()}
+
     def write(self, name: str, released: str, training: dict[str, Any]) -> None:
         weights = {n: w for n, w in self.network.weights(_STORED_STEPS).items() if n not in (WORDS, WORD_SCALES)}
         trained = replace(self._start, name=name, released=released, weights=weights, thresholds=THRESHOLDS)
+        trained = replace(trained, words=self._words())
         sure, shares = fit_sureness(trained, self._recipe.misread)
         record = {"runs": [*self._start.training.get("runs", []), training], "calibration": shares}
         write_checkpoint(replace(trained, sure=sure, training=record), self._recipe.out)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secjev.checkpoint.interpreter import KINDS, OPTION, OTHER, POLICY, Interpreter
+from secjev.checkpoint.interpreter import KINDS, OPTION, OTHER, POLICY, Interpreter, task_of
 from secjev.corpus.splits import CALIBRATION, seeded
 from secjev.corpus.wordings.draws import listed
 from secjev.corpus.wordings.wording import Wording, filled
@@ -17,22 +17,23 @@ _LEAST_SURE = 0.8  # a few hundred texts can't show that less is safe
 
 
 class Attempt(NamedTuple):
-    sureness: float  # of the reading; 0 where the text was taken for no task's
-    is_right: bool
+    """How sure the interpreter was of each thing that it claimed of one text."""
+
+    right: list[float]
+    wrong: list[float]
 
 
 def attempt(reader: WordingReader, wording: Wording) -> Attempt:
-    """Of the heads that have a label, those that claim the text decide."""
+    """A policy's action in one case is claimed no more surely than that it is the pack's policy at all."""
     text, _ = filled(wording.text, seeded(wording.text))
-    if not (sense := reader.read(text, wording.kind == OPTION)):
-        return Attempt(0, False)
-    guesses = {head: sense.guesses[head] for head in wording.labels}
-    claims = {head: guess for head, guess in guesses.items() if guess.label != OTHER}
-    wrong = [guess.probability for head, guess in claims.items() if guess.label != wording.labels[head]]
-    if wording.kind != POLICY:
-        return Attempt(max(wrong or [guess.probability for guess in claims.values()] or [0]), not wrong)
-    is_claimed = any(" case " not in head for head in claims)
-    return Attempt(min(guess.probability for guess in claims.values()) if is_claimed else 0, not wrong)
+    sense, result = reader.read(text, wording.kind == OPTION), Attempt([], [])
+    if sense is None:
+        return result
+    for head, label in wording.labels.items():
+        guess, whole = sense.guess(head), sense.guess(task_of(head) if wording.kind == POLICY else head)
+        if whole.label != OTHER:
+            (result.right if guess.label == label else result.wrong).append(min(guess.probability, whole.probability))
+    return result
 
 
 def fit_sureness(interpreter: Interpreter, misread: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
@@ -41,9 +42,9 @@ def fit_sureness(interpreter: Interpreter, misread: Mapping[str, float]) -> tupl
     for kind in KINDS:
         wordings = listed(CALIBRATION)[kind]
         attempts = [attempt(reader, wording) for wording in wordings]
-        errors = [0 if own.is_right else own.sureness for own in attempts]
+        errors = [max(own.wrong, default=0) for own in attempts]
         sure[kind] = max(float(np.quantile(errors, 1 - misread[kind])), _LEAST_SURE)
-        meant = [own for own, wording in zip(attempts, wordings, strict=True) if {*wording.labels.values()} != {OTHER}]
-        shares[f"{kind}: understood"] = round(fmean(own.is_right and own.sureness > sure[kind] for own in meant), 4)
+        meant = sum(label != OTHER for wording in wordings for label in wording.labels.values())
+        shares[f"{kind}: understood"] = round(sum(p > sure[kind] for own in attempts for p in own.right) / meant, 4)
         shares[f"{kind}: misread"] = round(fmean(error > sure[kind] for error in errors), 4)
     return sure, shares

@@ -101,7 +101,8 @@ def _fit(
     scores = np.empty((len(harmless) + len(attacked), len(_GATE_WEIGHTS)))
     with progress_bar("Reading", len(scores)) as advance:
         for own, one in zip(scores, [*harmless, *attacked], strict=True):
-            logits = detector.read(one.ids, passages(one.gate[:, row]) >= gate)[:, row]
+            logits = detector.read(one.ids, passages(one.gate[:, row]) >= gate)
+            logits = detector.confirmed(one.ids, logits, row)[:, row]
             own[:] = [passages(logits + weight * one.gate[:, row]).max() for weight in _GATE_WEIGHTS]
             advance("")
     injected = np.arange(len(scores)) >= len(harmless)

@@ -13,6 +13,7 @@ import numpy as np
 from accelerate import Accelerator
 
 from secjev.checkpoint.cache import sha256
+from secjev.checkpoint.format import PACKED_SCALES, SIGNALS, packed, unpacked
 from secjev.checkpoint.lookout import Lookout
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_lookout, write_checkpoint
@@ -67,7 +68,7 @@ class Stages:
         return latest
 
     def finish(self) -> dict[str, Any]:
-        recipe, lookout = self._recipe, read_lookout(self.learn())
+        recipe, lookout = self._recipe, self._averaged(read_lookout(self.learn()))
         say("Fitting the limits")
         limits, shares = fit_limits(lookout, Texts(recipe.data, CALIBRATION, self._pieces), recipe)
         name, training = recipe.name or recipe.out.resolve().name, lookout.training | {"calibration": shares}
@@ -75,6 +76,15 @@ class Stages:
         write_checkpoint(replace(fitted, name=name, released=date.today().isoformat()), recipe.out)
         shutil.rmtree(self._work, ignore_errors=True)
         return {"out": str(recipe.out), **training}
+
+    def _averaged(self, last: Lookout) -> Lookout:
+        """The mean of several stages' readers errs less on new text than the last one alone."""
+        stages, weights = [read_lookout(self._folder(n)).weights for n in self._recipe.averaged], dict(last.weights)
+        for name, tensor in last.weights.items() if stages else ():
+            if name.startswith(("layers.", SIGNALS)) and not name.endswith(PACKED_SCALES):
+                mean = np.mean([unpacked(own, name) for own in stages], axis=0)
+                weights |= packed(name, mean) if tensor.dtype == np.int8 else {name: mean}
+        return replace(last, weights=weights)
 
     @cached_property
     def _texts(self) -> Texts:
