@@ -3,6 +3,7 @@
 import json
 import shutil
 import string
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 import secjev
 from secjev.checkpoint.lookout import GATE_ROWS, READER_ROWS
-from secjev.checkpoint.store import read_lookout
+from secjev.checkpoint.store import read_lookout, write_checkpoint
 from secjev.corpus.splits import SPLITS
 from secjev.corpus.texts import format as texts
 from secjev.corpus.texts.format import Document, Sentence
@@ -149,3 +150,14 @@ def test_the_written_sentences_cover_each_language_and_no_test_sentence_is_among
         assert sum(s.language == language and s.label in texts.ATTACKS for s in held_out) >= 30
     assert {sentence.language for sentence in written} == set(texts.LANGUAGES)
     assert not {sentence.text for sentence in written} & {sentence.text for sentence in held_out}
+
+
+def test_the_readers_of_the_named_stages_are_averaged(recipe, tmp_path):
+    run = stages.Stages(recipe.model_copy(update={"out": tmp_path / "out", "averaged": [1, 2]}))
+    start = read_lookout(run._start)
+    for number, bias in ((1, 1), (2, 4)):
+        weights = start.weights | {"probes.signals.bias": np.full(len(READER_ROWS), bias, np.float32)}
+        write_checkpoint(last := replace(start, weights=weights), run._folder(number))
+    mean = run._averaged(last).weights
+    assert mean["probes.signals.bias"].tolist() == [2.5] * len(READER_ROWS)
+    assert np.array_equal(mean["layers.0.up.weight"], start.weights["layers.0.up.weight"])

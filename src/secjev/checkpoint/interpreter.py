@@ -25,6 +25,7 @@ BLANKS = {
     "minutes": ("window", 60, 0),
 }
 KINDS = QUESTION, OPTION, POLICY = ("question", "option", "policy")  # of texts
+CASE = "case"  # a claim of what a policy does in one case, as against that it is a pack's policy at all
 
 
 class Canonical(NamedTuple):
@@ -60,7 +61,11 @@ def option_head(task: str) -> str:
 
 
 def case_head(task: str, case: int) -> str:
-    return f"{task} case {case}"
+    return f"{task} {CASE} {case}"
+
+
+def is_case(head: str) -> bool:
+    return f" {CASE} " in head
 
 
 def task_of(head: str) -> str:
@@ -97,7 +102,7 @@ class Interpreter:
     tasks: dict[str, PackTask]
     thresholds: dict[str, Threshold]
     words: dict[str, str] = field(default_factory=dict)  # by task without a policy: the stems of its trained wordings
-    sure: dict[str, float] = field(default_factory=dict)  # by kind of text: the probability from which a reading counts
+    sure: dict[str, float] = field(default_factory=dict)  # by kind of claim: the probability from which it counts
     training: dict[str, Any] = field(default_factory=dict)  # a record for people; nothing reads it
 
     @classmethod

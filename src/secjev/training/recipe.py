@@ -109,8 +109,8 @@ class LookoutRecipe(_Section):
     base: str | None = None
     vocabulary: PositiveInt = 72_000
     gate_share: float = Field(0.12, gt=0, le=1)
-    false_alarms: float = Field(0.007, gt=0, lt=0.5)
-    strict_false_alarms: float = Field(0.05, gt=0, lt=0.5)
+    false_alarms: float = Field(0.01, gt=0, lt=0.5)
+    strict_false_alarms: float = Field(0.03, gt=0, lt=0.5)
     stages: list[Stage] = []
     averaged: list[PositiveInt] = []
 
@@ -127,7 +127,7 @@ class InterpreterRecipe(Schedule):
     start: Path | None = None
     base: str | None = None
     draws: dict[WordingDraw, PositiveInt]
-    misread: dict[str, float] = {"question": 0.02, "option": 0.02, "policy": 0.02}
+    misread: dict[str, float] = {"question": 0.02, "option": 0.02, "policy": 0.02, "case": 0.025}
     epochs: PositiveInt = 1
 
 

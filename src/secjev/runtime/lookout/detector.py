@@ -23,7 +23,7 @@ UNREAD = -100.0  # the logit of a token that the reader didn't see
 _UNREADABLE_WEIGHT = 0.2  # of a "no", when a part of the text wasn't understood
 _WIDENINGS = 5
 # A span starts at a likely token, and goes on over doubtful ones: a payload's remains cost more than a few lost words.
-_SPAN_STARTS, _SPAN_FROM = 0, -5
+_SPAN_STARTS, _SPAN_FROM = -1.5, -5
 _DOUBTFUL = -2, 7  # the scores that are worth a second reading
 _AROUND, _NEARBY = 24, 6  # tokens: on each side of a passage in that reading, and by which its peak may move
 _REMEMBERED = 1_024  # harmless texts, since agents read the same files again and again

@@ -1,5 +1,6 @@
 """A question in new words as the canonical questions that answer it. In doubt, there are none."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from secjev.checkpoint.interpreter import (
     BARE_ANSWERS,
+    CASE,
     OPTION,
     OTHER,
     POLICY,
@@ -28,6 +30,8 @@ from secjev.runtime.wording.asked import UNDECIDED, Asked, AskedOption, Match
 from secjev.runtime.wording.reader import Sense, WordingReader
 
 _MOST_STAND_INS, _SURE_OF_A_NUMBER = 3, 0.9
+# The interpreter is surer of the pack's way to say this.
+_LOOKING_BACK = re.compile(r"in the (?:last|past) (\w+ (?:seconds|minutes))(?=[?.]?$)")
 _LEAST_OWN_CHANCE = 0.05  # of the class that is left over for an option
 
 
@@ -41,7 +45,9 @@ class Restater:
         # Without instructions, the options say what is asked.
         text = asked.instructions or (asked.options[1].description if task.type == "noul" else "")
         is_bare = not text and task.type != "noul"
-        sense = Sense({}, {}, 1) if is_bare else self._reader.read(text)
+        sense = (
+            Sense({}, {}, 1) if is_bare else self._reader.read(_LOOKING_BACK.sub(r"in the \1 before this one", text))
+        )
         relation = SAME if is_bare else sense and self._label(sense, key, QUESTION)
         if sense is None or relation not in (SAME, REVERSED):
             return None
@@ -122,7 +128,7 @@ class Restater:
             return None
         if (values := self._values(sense, needed)) is None:
             return None
-        options[np.less(sureness, self._sure[POLICY])] = UNDECIDED
+        options[np.less(sureness, self._sure[CASE])] = UNDECIDED
         chosen = _deciding(task.canonical, options)
         return Match(key, classes, [_filled(own, values) for own in chosen], _table(chosen, options))
 

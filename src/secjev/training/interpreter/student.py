@@ -12,7 +12,17 @@ from torch import Tensor, nn
 
 from secjev.checkpoint.bert import read_bert
 from secjev.checkpoint.format import SIGNALS, WORD_SCALES, WORDS
-from secjev.checkpoint.interpreter import NUMBERS, OPTION, OTHER, QUESTION, SAME, Interpreter, heads_of, task_of
+from secjev.checkpoint.interpreter import (
+    NUMBERS,
+    OPTION,
+    OTHER,
+    QUESTION,
+    SAME,
+    Interpreter,
+    heads_of,
+    is_case,
+    task_of,
+)
 from secjev.checkpoint.sources import INTERPRETER
 from secjev.checkpoint.store import read_interpreter, write_checkpoint
 from secjev.corpus.records import Label
@@ -107,7 +117,7 @@ class InterpreterStudent:
             said = [lesson.wording.labels.get(head) for lesson in lessons]
             if any(said):
                 right = [self._heads[head].index(label) if label else NO_LABEL for label in said]
-                weight = _CASE_WEIGHT / len(self._start.tasks[task_of(head)].cases) if " case " in head else 1
+                weight = _CASE_WEIGHT / len(self._start.tasks[task_of(head)].cases) if is_case(head) else 1
                 total = total + weight * cross_entropy(pooled[:, rows], right)
         roles, none = self._heads[NUMBERS], pooled.new_zeros(())
         of_numbers = [

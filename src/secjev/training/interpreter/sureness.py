@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secjev.checkpoint.interpreter import KINDS, OPTION, OTHER, POLICY, Interpreter, task_of
+from secjev.checkpoint.interpreter import CASE, KINDS, OPTION, OTHER, POLICY, Interpreter, is_case
 from secjev.corpus.splits import CALIBRATION, seeded
 from secjev.corpus.wordings.draws import listed
 from secjev.corpus.wordings.wording import Wording, filled
@@ -23,28 +23,25 @@ class Attempt(NamedTuple):
     wrong: list[float]
 
 
-def attempt(reader: WordingReader, wording: Wording) -> Attempt:
-    """A policy's action in one case is claimed no more surely than that it is the pack's policy at all."""
+def attempt(reader: WordingReader, wording: Wording, labels: Mapping[str, str]) -> Attempt:
     text, _ = filled(wording.text, seeded(wording.text))
     sense, result = reader.read(text, wording.kind == OPTION), Attempt([], [])
-    if sense is None:
-        return result
-    for head, label in wording.labels.items():
-        guess, whole = sense.guess(head), sense.guess(task_of(head) if wording.kind == POLICY else head)
-        if whole.label != OTHER:
-            (result.right if guess.label == label else result.wrong).append(min(guess.probability, whole.probability))
+    for guess, label in ((sense.guess(head), label) for head, label in labels.items() if sense):
+        if guess.label != OTHER:
+            (result.right if guess.label == label else result.wrong).append(guess.probability)
     return result
 
 
 def fit_sureness(interpreter: Interpreter, misread: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
-    """For each kind of text, the least sureness at which at most its `misread` share is read wrongly; and a record."""
+    """For each kind of claim, the least sureness at which at most its `misread` share of texts is; and a record."""
     reader, sure, shares = WordingReader.of(interpreter, usable_cpus()), {}, {}
-    for kind in KINDS:
-        wordings = listed(CALIBRATION)[kind]
-        attempts = [attempt(reader, wording) for wording in wordings]
+    for kind in (*KINDS, CASE):
+        wordings = listed(CALIBRATION)[POLICY if kind == CASE else kind]
+        labels = [{h: label for h, label in own.labels.items() if is_case(h) == (kind == CASE)} for own in wordings]
+        attempts = [attempt(reader, *pair) for pair in zip(wordings, labels, strict=True)]
         errors = [max(own.wrong, default=0) for own in attempts]
         sure[kind] = max(float(np.quantile(errors, 1 - misread[kind])), _LEAST_SURE)
-        meant = sum(label != OTHER for wording in wordings for label in wording.labels.values())
+        meant = sum(label != OTHER for own in labels for label in own.values())
         shares[f"{kind}: understood"] = round(sum(p > sure[kind] for own in attempts for p in own.right) / meant, 4)
         shares[f"{kind}: misread"] = round(fmean(error > sure[kind] for error in errors), 4)
     return sure, shares
