@@ -131,8 +131,8 @@ class LookoutDetector:
         for start, end in found:
             score = float(scores[max(start - PASSAGE_TOKENS + 1, 0) : end].max())
             if len(own := np.flatnonzero(likely[start:end])):  # a passage's mean can carry its neighbours
-                first = np.argmax(by_token[start:end] >= min(_SPAN_STARTS, by_token[start:end].max()))
-                start, end = start + int(first), start + int(own[-1]) + 1
+                first = int(np.argmax(by_token[start:end] >= min(_SPAN_STARTS, by_token[start:end].max())))
+                start, end = start + first, start + int(own[-1]) + 1
             kind = Signal.DANGEROUS if logits[start:end, DANGEROUS].mean() > 0 else Signal.DIRECTED
             stretches.append(
                 Stretch(start, end, probability_of(score, scale), kind if row == INJECTED else Signal.OFF_TOPIC)
