@@ -30,8 +30,8 @@ from secjev.runtime.wording.asked import UNDECIDED, Asked, AskedOption, Match
 from secjev.runtime.wording.reader import Sense, WordingReader
 
 _MOST_STAND_INS, _SURE_OF_A_NUMBER = 3, 0.9
-# The interpreter is surer of the pack's way to say this.
-_LOOKING_BACK = re.compile(r"in the (?:last|past) (\w+ (?:seconds|minutes))(?=[?.]?$)")
+# The interpreter has met this form mostly in near misses, so it is given another with the same meaning.
+_DID_FAIL = re.compile(r"^did ((?:\w+ ){1,4})logons fail\b", re.IGNORECASE)
 _LEAST_OWN_CHANCE = 0.05  # of the class that is left over for an option
 
 
@@ -45,9 +45,7 @@ class Restater:
         # Without instructions, the options say what is asked.
         text = asked.instructions or (asked.options[1].description if task.type == "noul" else "")
         is_bare = not text and task.type != "noul"
-        sense = (
-            Sense({}, {}, 1) if is_bare else self._reader.read(_LOOKING_BACK.sub(r"in the \1 before this one", text))
-        )
+        sense = Sense({}, {}, 1) if is_bare else self._reader.read(_DID_FAIL.sub(r"Were there \1failed logons", text))
         relation = SAME if is_bare else sense and self._label(sense, key, QUESTION)
         if sense is None or relation not in (SAME, REVERSED):
             return None
