@@ -8,8 +8,8 @@ from random import Random
 from secjev.checkpoint.interpreter import OTHER, QUESTION, REVERSED, SAME
 from secjev.corpus.splits import TRAIN
 from secjev.corpus.wordings.phrases import FAILS, HOLDS, phrase
-from secjev.corpus.wordings.tasks import ASKED_BY, POLICY_TASKS, pack_tasks
-from secjev.corpus.wordings.wording import Wording, key_of, split_of_index
+from secjev.corpus.wordings.tasks import ASKED_BY, POLICY_TASKS, key_of, pack_tasks
+from secjev.corpus.wordings.wording import Wording, split_of_index
 from secjev.corpus.wordings.written import WORDINGS, split_of, written_questions
 from secjev.corpus.written import read_written
 from secjev.packs import NAMES, get_pack

@@ -24,6 +24,7 @@ from secjev.corpus import written
 from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, TRAIN, seeded
 
 WORDINGS, CHALLENGE = "wordings", "challenge"
+FRAME = "frame"
 # The files call each action by a short name.
 ACTIONS = {
     "votes": {"accept": "accept", "wait": "wait", "reject": "reject_conflict"},
@@ -89,5 +90,5 @@ def written_questions(folder: str) -> list[WrittenQuestion]:
 
 
 def written_policies(folder: str) -> list[WrittenPolicy]:
-    own = (line for line in lines(folder) if line.header[0] in (*ACTIONS, "frame"))
+    own = (line for line in lines(folder) if line.header[0] in (*ACTIONS, FRAME))
     return [WrittenPolicy(text, split, header[0], header[1:]) for text, header, split in own]
