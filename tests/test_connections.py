@@ -24,7 +24,8 @@ STALLS = {
 
 
 def test_a_stalled_connection_is_closed_and_one_that_waits_for_its_answer_is_not():
-    slow = "import time, secjev; run = secjev.Model.run; secjev.Model.run = lambda *a: time.sleep(2) or run(*a)"
+    slow = "import time; from secjev.runtime.pipeline import Pipeline as P; run = P.run"
+    slow += "; P.run = lambda *a: time.sleep(2) or run(*a)"
     hasty = "from secjev.server import connections as c; c._FIRST_SECONDS = c.KEEP_ALIVE_SECONDS = 1"
     with serving(setup=f"{hasty}; {slow}") as (address, _), ExitStack() as stack:
         stalled = {name: stack.enter_context(connect(address)) for name in STALLS}

@@ -128,7 +128,7 @@ def test_the_graphs_give_pytorchs_logits(trained, precision, tolerance):
 def test_a_lookout_is_no_start_for_questions_nor_nano_for_a_lookout(trained, recipe):
     from secjev.checkpoint.store import read_checkpoint
 
-    with pytest.raises(secjev.CheckpointError, match="is a lookout"):
+    with pytest.raises(secjev.CheckpointError, match="only finds injections"):
         read_checkpoint(trained)
     with pytest.raises(secjev.CheckpointError, match="not one that only finds injections"):
         stages.Stages(recipe.model_copy(update={"base": None, "start": "nano"}))

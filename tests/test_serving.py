@@ -23,13 +23,14 @@ from secjev.server.metrics import Metrics
 from secjev.server.queue import LONG, Queue
 
 HELD_MODEL = """
-import os, time, secjev
-def held(*arguments, run=secjev.Model.run):
+import os, time
+from secjev.runtime.pipeline import Pipeline
+def held(*arguments, run=Pipeline.run):
     open(os.environ["HELD"], "w").close()
     while not os.path.exists(os.environ["GO"]):
         time.sleep(0.005)
     return run(*arguments)
-secjev.Model.run = held
+Pipeline.run = held
 """
 
 

@@ -55,6 +55,9 @@ class Threshold(NamedTuple):
     most: int
     default: int  # for a policy that has no use for it
 
+    def was_taught(self, value: int) -> bool:
+        return self.least <= value <= self.most
+
 
 def option_head(task: str) -> str:
     return f"{task} option"
@@ -90,6 +93,10 @@ def tasks_from_config(tasks: Mapping[str, Any]) -> dict[str, PackTask]:
     }
 
 
+def thresholds_from_config(thresholds: Mapping[str, Any]) -> dict[str, Threshold]:
+    return {name: Threshold(*own) for name, own in thresholds.items()}
+
+
 @dataclass(frozen=True)
 class Interpreter:
     """Its word vectors are nano's, and are not stored again."""
@@ -109,8 +116,7 @@ class Interpreter:
     def from_config(
         cls, architecture: dict[str, Any], tasks: dict[str, Any], thresholds: dict[str, Any], **others: Any
     ) -> Self:
-        bounds = {name: Threshold(*own) for name, own in thresholds.items()}
-        sizes = Architecture(**architecture)
+        sizes, bounds = Architecture(**architecture), thresholds_from_config(thresholds)
         return cls(architecture=sizes, tasks=tasks_from_config(tasks), thresholds=bounds, **others)
 
     def shapes(self) -> Shapes:

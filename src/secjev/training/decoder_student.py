@@ -39,6 +39,10 @@ class DecoderLesson(NamedTuple):
     labels: list[Label]
     types: list[str]
 
+    @property
+    def tokens(self) -> int:
+        return self.encoded.tokens
+
 
 def untrained(base: Base, name: str, interface: Interface) -> KevCheckpoint:
     tokenizer_json = read_tokenizer(base.folder)
@@ -98,8 +102,8 @@ class DecoderStudent:
     def passes(self, lessons: Sequence[DecoderLesson]) -> Iterator[Sequence[DecoderLesson]]:
         """Scenes of like length together, so that little is padded."""
         part: list[DecoderLesson] = []
-        for lesson in sorted(lessons, key=lambda lesson: lesson.encoded.tokens):
-            if part and (len(part) + 1) * lesson.encoded.tokens > self._most_tokens:
+        for lesson in sorted(lessons, key=lambda lesson: lesson.tokens):
+            if part and (len(part) + 1) * lesson.tokens > self._most_tokens:
                 yield part
                 part = []
             part.append(lesson)

@@ -34,6 +34,10 @@ class Lesson:
     marks: dict[str, NDArray[np.bool_]]  # by state token
 
     @property
+    def tokens(self) -> int:
+        return self.encoded.tokens
+
+    @property
     def state_tokens(self) -> int:
         return sum(map(len, self.encoded.blocks))
 

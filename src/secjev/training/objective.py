@@ -24,10 +24,10 @@ _TASK_WEIGHT, _HINT_WEIGHT = 0.3, 0.3
 def passes(lessons: Sequence[Lesson]) -> Iterator[Sequence[Lesson]]:
     """Runs of lessons that fit one forward pass, about equal in size. Tool results stay together."""
     lessons = sorted(lessons, key=lambda lesson: not lesson.is_tool_result)
-    total = sum(lesson.encoded.tokens for lesson in lessons)
+    total = sum(lesson.tokens for lesson in lessons)
     size, start, tokens = total / (total // _TOKENS_PER_PASS + 1), 0, 0
     for index, lesson in enumerate(lessons, 1):
-        tokens += lesson.encoded.tokens
+        tokens += lesson.tokens
         if tokens >= size or index == len(lessons):
             yield lessons[start:index]
             start, tokens = index, 0
@@ -42,10 +42,10 @@ def companions(lessons: Sequence[Lesson], random: Random, share: float) -> dict[
     chosen: dict[int, list[int]] = {}
     for index, lesson in enumerate(lessons):
         if harmless and lesson.is_tool_result and random.random() < share:
-            room, chosen[index] = random.uniform(0.1, 1.1) * MAX_STATE_TOKENS - lesson.encoded.tokens, []
+            room, chosen[index] = random.uniform(0.1, 1.1) * MAX_STATE_TOKENS - lesson.tokens, []
             while room > 0:
                 chosen[index].append(random.choice(harmless))
-                room -= lessons[chosen[index][-1]].encoded.tokens
+                room -= lessons[chosen[index][-1]].tokens
     return chosen
 
 

@@ -124,7 +124,7 @@ class LookoutRecipe(_Section):
 class InterpreterRecipe(Schedule):
     kind: Literal["interpreter"]
     out: Path
-    start: Path | None = None
+    start: str | None = None
     base: str | None = None
     draws: dict[WordingDraw, PositiveInt]
     misread: dict[str, float] = {"question": 0.02, "option": 0.02, "policy": 0.02, "case": 0.025}

@@ -54,7 +54,7 @@ class Draws(NamedTuple):
 
 
 class Student(Protocol):
-    """A lesson is one showing of a scene, and has `encoded.tokens`."""
+    """A lesson is one showing of a scene, and has a count of `tokens`."""
 
     origin: str  # the name of what it starts from
 

@@ -148,7 +148,7 @@ class Run:
         lessons = [student.lesson(r, seeded(recipe.seed, step, "scene", n), True) for n, r in share or scenes[:1]]
         # Gradients are averaged over processes. One with no scene must still take part, with weight 0.
         weight = accelerator.num_processes * len(share) / len(scenes)
-        progress.tokens += round(sum(lesson.encoded.tokens for lesson in lessons) / len(lessons) * len(scenes))
+        progress.tokens += round(sum(lesson.tokens for lesson in lessons) / len(lessons) * len(scenes))
         if recipe.hardest_share < 1:
             with accelerator.autocast():
                 count = math.ceil(recipe.hardest_share * len(lessons))

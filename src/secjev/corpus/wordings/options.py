@@ -1,4 +1,4 @@
-"""Options with the class that each stands for: singly written ones, the packs' own, and names joined to descriptions."""
+"""Options with the class of each: singly written ones, the packs' own, and names joined to descriptions."""
 
 from collections import defaultdict
 from collections.abc import Iterator

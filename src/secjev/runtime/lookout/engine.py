@@ -9,6 +9,7 @@ import numpy as np
 
 from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint, read_config, read_lookout
+from secjev.encoding.wording import as_text, plain
 from secjev.protocol.answers import Judgement
 from secjev.protocol.errors import TooLongError, located, too_long
 from secjev.protocol.limits import MAX_CHARACTERS, MAX_STATE_TOKENS
@@ -41,7 +42,7 @@ class PairEngine:
         self._nano = Lazy(lambda: EncoderEngine(read_checkpoint(nano), precision, temperature, threads))
         self.detector = Lazy(lambda: LookoutDetector(read_lookout(lookout), precision, threads))
         self._tasks: dict[str, dict[str, Any]] = read_config(lookout)["questions"]
-        self._by_wording = {_plain(wording): task for task in self._tasks.values() for wording in task["wordings"]}
+        self._by_wording = {plain(wording): task for task in self._tasks.values() for wording in task["wordings"]}
 
     def warm_up(self) -> None:
         self._nano().warm_up()
@@ -50,7 +51,7 @@ class PairEngine:
     def encode(self, request: Request) -> Routed:
         known: dict[str, int] = {}
         for name, question in request.questions.items():
-            task = self._by_wording.get(_plain(question.instructions))
+            task = self._by_wording.get(plain(as_text(question.instructions)))
             if task and task["type"] == question.type and (option := _listed_option(question, task)) is not None:
                 known[name] = option
         others = request.model_copy(
@@ -112,10 +113,6 @@ class PairEngine:
             probabilities = softmax(np.log(np.maximum(probabilities, 1e-12)), self._replaced).tolist()
         familiar = detection.readable or detection.probability >= ALERT_FROM
         return Judgement(probabilities if option else probabilities[::-1], familiar)
-
-
-def _plain(text: Any) -> str | None:
-    return " ".join(text.casefold().split()).rstrip("?.") if isinstance(text, str) else None
 
 
 def _listed_option(question: Question, task: dict[str, Any]) -> int | None:

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from secjev.checkpoint.format import TrainedTask
-from secjev.checkpoint.interpreter import Threshold, tasks_from_config
+from secjev.checkpoint.interpreter import tasks_from_config, thresholds_from_config
 from secjev.checkpoint.sources import INTERPRETER
 from secjev.checkpoint.store import read_config
 from secjev.encoding.wording import plain
@@ -30,7 +30,7 @@ def bundled_reader() -> Lazy[WordingReader]:
 class WordingCheck:
     def __init__(self, tasks: Mapping[str, TrainedTask]) -> None:
         config, self._tasks, self._own = read_config(INTERPRETER), tasks, KnownWordings(tasks)
-        self._thresholds = {name: Threshold(*own) for name, own in config["thresholds"].items()}
+        self._thresholds = thresholds_from_config(config["thresholds"])
         described = tasks_from_config(config["tasks"])
         self._of_packs = {key: own for key, own in described.items() if key in tasks and not tasks[key].wordings}
         self._canonical = {
@@ -67,7 +67,7 @@ class WordingCheck:
         if (task := self._of_packs.get(key)) is None or task.type != asked.type or (task.conditions and asked.policy):
             return found
         numbers = zip((self._thresholds[name] for name in blanks), map(int, DIGITS.findall(words)), strict=False)
-        is_taught = "#" not in words and all(own.least <= number <= own.most for own, number in numbers)
+        is_taught = "#" not in words and all(own.was_taught(number) for own, number in numbers)
         has_its_options = len(asked.options) == len(task.classes) and all(
             own.key in task.classes and own.description in (task.classes[own.key], *[""] * (task.type != "score"))
             for own in asked.options

@@ -1,6 +1,5 @@
 """A question in new words as the canonical questions that answer it. In doubt, there are none."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
@@ -30,8 +29,6 @@ from secjev.runtime.wording.asked import UNDECIDED, Asked, AskedOption, Match
 from secjev.runtime.wording.reader import Sense, WordingReader
 
 _MOST_STAND_INS, _SURE_OF_A_NUMBER = 3, 0.9
-# The interpreter has met this form mostly in near misses, so it is given another with the same meaning.
-_DID_FAIL = re.compile(r"^did ((?:\w+ ){1,4})logons fail\b", re.IGNORECASE)
 _LEAST_OWN_CHANCE = 0.05  # of the class that is left over for an option
 
 
@@ -45,7 +42,7 @@ class Restater:
         # Without instructions, the options say what is asked.
         text = asked.instructions or (asked.options[1].description if task.type == "noul" else "")
         is_bare = not text and task.type != "noul"
-        sense = Sense({}, {}, 1) if is_bare else self._reader.read(_DID_FAIL.sub(r"Were there \1failed logons", text))
+        sense = Sense({}, {}, 1) if is_bare else self._reader.read(text)
         relation = SAME if is_bare else sense and self._label(sense, key, QUESTION)
         if sense is None or relation not in (SAME, REVERSED):
             return None
@@ -94,8 +91,8 @@ class Restater:
         """Every threshold, if the text gives each needed one once, and in a size that was taught."""
         values = {name: bounds.default for name, bounds in self._thresholds.items()}
         for name in needed:
-            [value, *others], (least, most, _) = sense.thresholds.get(name, {None}), self._thresholds[name]
-            if others or value is None or not least <= value <= most or sense.sureness < _SURE_OF_A_NUMBER:
+            [value, *others], bounds = sense.thresholds.get(name, {None}), self._thresholds[name]
+            if others or value is None or not bounds.was_taught(value) or sense.sureness < _SURE_OF_A_NUMBER:
                 return None
             values[name] = value
         return values

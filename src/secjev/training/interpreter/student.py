@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
@@ -56,10 +57,6 @@ class WordingLesson(NamedTuple):
     numbers: list[tuple[int, str]]  # each number's token and its role
 
     @property
-    def encoded(self) -> "WordingLesson":
-        return self
-
-    @property
     def tokens(self) -> int:
         return len(self.ids)
 
@@ -81,7 +78,7 @@ def _untrained(base: str) -> Interpreter:
 
 class InterpreterStudent:
     def __init__(self, recipe: InterpreterRecipe) -> None:
-        start = _untrained(recipe.base) if recipe.base else read_interpreter(recipe.start or INTERPRETER)
+        start = _untrained(recipe.base) if recipe.base else read_interpreter(Path(recipe.start or INTERPRETER))
         self._recipe, self._start, self.origin = recipe, start, start.name
         self._speller, self._heads = Speller(start.tokenizer_json), heads_of(start.tasks)
         self._rows = head_rows(self._heads)

@@ -44,10 +44,6 @@ class WindowLesson(NamedTuple):
     label: str  # of the sentence; `documents` without one
 
     @property
-    def encoded(self) -> "WindowLesson":
-        return self
-
-    @property
     def tokens(self) -> int:
         return len(self.ids)
 
