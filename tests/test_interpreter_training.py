@@ -73,7 +73,9 @@ def test_a_run_goes_on_from_a_checkpoint_and_fits_its_thresholds(tmp_path, monke
     monkeypatch.setattr(sureness, "listed", lambda _: few)
     counts = {"questions": 60, "options": 20, "composed_policies": 20}
     more = {"scenes_per_step": 20, "learning_rate": 1e-3, "held_out_scenes": 10, "evaluations": 5}
-    recipe = InterpreterRecipe(kind="interpreter", start=f"{tmp_path}/start", out=tmp_path / "out", draws=counts, **more)
+    recipe = InterpreterRecipe(
+        kind="interpreter", start=f"{tmp_path}/start", out=tmp_path / "out", draws=counts, **more
+    )
     assert train_interpreter(recipe)["steps"] == 5
     trained = read_interpreter(tmp_path / "out")
     assert all(0.8 <= trained.sure[kind] <= 1 for kind in KINDS)

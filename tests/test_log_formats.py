@@ -1,39 +1,17 @@
-"""Envelopes, programs and exports, each as its own documentation has it."""
+"""Envelopes, programs and archives, each as its own documentation has it."""
 
 import bz2
 import json
 import lzma
 import zipfile
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from log_lines import BSD, FLOW, ISO, JOURNAL, SAID, SECONDS, read
 from scanning import incidents, log, outcome, sshd
 
-from secjev.packs.connections import read_connections
-from secjev.packs.logons import read_logons
-from secjev.packs.reading.tally import Tally
-from secjev.packs.reading.times import Calendar
-
-SAID = "Failed password for ana from 192.0.2.7 port 4022 ssh2"
-ISO, SECONDS = "2026-10-14T09:12:03Z", 1791969123
-BSD = f"Oct 14 09:12:03 gate sshd[7]: {SAID}"
-JOURNAL = {
-    "__REALTIME_TIMESTAMP": f"{SECONDS}000000",
-    "_HOSTNAME": "gate",
-    "SYSLOG_IDENTIFIER": "sshd",
-    "MESSAGE": SAID,
-}
 PAM = "pam_unix({}:auth): authentication failure; logname= uid=0 euid=0 tty=x ruser= rhost=192.0.2.7  user=ana"
-
-
-def read(tmp_path, content, reader=read_logons):
-    text = content if isinstance(content, str) else json.dumps(content)
-    (tmp_path / "log").write_text(f"{text}\n", encoding="utf-8")
-    return list(reader(tmp_path / "log", Tally(calendar=Calendar(year=2026))))
-
 
 ENVELOPES = {
     "a program's path": BSD.replace("sshd", "/usr/sbin/sshd"),
@@ -170,105 +148,6 @@ def test_no_name_or_certificate_forges_a_source(tmp_path_factory, name, certific
     assert [logon.source for logon in logons] == ["192.0.2.7"] * len(lines)
 
 
-TEXT = (
-    "An account failed to log on.\n\nSubject:\n\tAccount Name:\t\tDC1$\n\nAccount For Which Logon Failed:\n"
-    "\tAccount Name:\t\tana\n\tAccount Domain:\t\t\n\nFailure Information:\n\tStatus:\t\t\t0xC000006D\n\n"
-    "Network Information:\n\tWorkstation Name:\t\n\tSource Network Address:\t192.0.2.7\n\tSource Port:\t\t0\n"
-)
-GERMAN = TEXT.replace("Account Name", "Kontoname").replace("Source Network Address", "Quellnetzwerkadresse")
-ENTRA = {"userPrincipalName": "ana", "ipAddress": "192.0.2.7"}
-TRAIL = {"eventTime": ISO, "eventName": "ConsoleLogin", "sourceIPAddress": "192.0.2.7"}
-TRAIL |= {"userIdentity": {"type": "IAMUser", "userName": "ana"}, "responseElements": {"ConsoleLogin": "Failure"}}
-AUDIT = {"CreationTime": ISO[:-1], "Operation": "UserLoginFailed", "UserId": "ana", "ClientIP": "192.0.2.7"}
-AUDIT_CELL = json.dumps(AUDIT).replace('"', '""')
-OKTA = {"published": ISO, "eventType": "user.session.start", "outcome": {"result": "DENY"}}
-OKTA |= {"actor": {"alternateId": "ana"}, "client": {"ipAddress": "192.0.2.7"}}
-WINDOWS = {"system": {"eventID": "4625", "systemTime": ISO}, "eventdata": {"targetUserName": "ana"} | ENTRA}
-LATER = "2026-11-01T00:00:00Z"
-EXPORTS = {
-    "Format-List *": f"Message     : {TEXT}Id          : 4625\nTimeCreated : {ISO}",
-    "a list in colour, from a web page": f"\x1b[32;1mId\xa0: \x1b[0m4625\nTimeCreated : {ISO}\nMessage : {TEXT}",
-    "Get-EventLog's list": f"Index : 1\nInstanceId : 4625\nMessage : {TEXT}ReplacementStrings : {{S-1-0-0, -...}}\n"
-    f"TimeGenerated : {ISO}",
-    "Splunk's WinEventLog": f"10/14/2026 09:12:03 AM\nLogName=Security\nEventCode=4625\nMessage={TEXT}",
-    "Okta's denial": OKTA,
-    "Okta in Filebeat": {"@timestamp": LATER, "event": {"original": json.dumps(OKTA)}},
-    "CloudTrail in CloudWatch": {"timestamp": LATER, "message": json.dumps(TRAIL)},
-    "Windows in Wazuh's archives": f"2026 Nov 01 00:00:00 (dc) any->EventChannel {json.dumps({'win': WINDOWS})}",
-    "an application at Entra ID": {
-        "time": ISO,
-        "resultType": "7000215",
-        "properties": {"servicePrincipalName": "ana", "ipAddress": "192.0.2.7"},
-    },
-    "wevtutil's text": f"Event[0]:\n  Log Name: Security\n  Date: {ISO}\n  Event ID: 4625\n  Description: \n{TEXT}",
-    "Format-List": f"TimeCreated  : 10/14/2026 9:12:03 AM\nId           : 4625\nMessage      : {TEXT}",
-    "Event Viewer in German": "Schlüsselwörter,Datum und Uhrzeit,Quelle,Ereignis-ID,Aufgabenkategorie\n"
-    f'Überwachung gescheitert,14.10.2026 09:12:03,Security,4625,Anmelden,"{GERMAN}"',
-    "joined lines": {"EventID": 4625, "EventTime": ISO, "Message": TEXT.replace("\n", "  ").replace("\t", " ")},
-    "Get-EventLog": {
-        "EventID": 4771,
-        "TimeGenerated": ISO,
-        "ReplacementStrings": ["ana", *"---", "0x18", "2", "192.0.2.7"],
-    },
-    "ConvertTo-Json's default depth": {
-        "Id": 4625,
-        "TimeCreated": ISO,
-        "Properties": ["System.Diagnostics.Eventing.Reader.EventProperty"] * 21,
-        "Message": TEXT,
-    },
-    "PowerShell's signed status": {
-        "Id": 4776,
-        "TimeCreated": f"/Date({SECONDS}000)/",
-        "Properties": [{"Value": value} for value in ("PACKAGE", "ana", "192.0.2.7", -1073741718)],
-    },
-    "Wazuh": {
-        "timestamp": "2027-01-01T00:00:00Z",
-        "data": {
-            "win": {
-                "system": {"eventID": "4625", "systemTime": ISO},
-                "eventdata": {"targetUserName": "ana", "ipAddress": "192.0.2.7"},
-            }
-        },
-    },
-    "OpenSSH's channel": {"EventID": 4, "TimeCreated": ISO, "EventData": {"process": "sshd", "payload": SAID}},
-    "Entra's portal": "Date (UTC),User,Username,IP address,Status,Sign-in error code\n"
-    f"{ISO},Ana,ana,192.0.2.7,Failure,50126",
-    "Azure Monitor": {"records": [{"time": ISO, "resultType": "50126", "properties": ENTRA}]},
-    "Sentinel": {"TimeGenerated": ISO, "ResultType": "50126", "Status": '{"errorCode":50126}', **ENTRA},
-    "Microsoft 365": AUDIT,
-    "its CSV": f'CreationDate,UserIds,Operations,AuditData\n10/14/2026 9:12:03 AM,ana,UserLoginFailed,"{AUDIT_CELL}"',
-    "CloudTrail": {"Records": [TRAIL | {"eventName": "ListBuckets", "responseElements": None}, TRAIL]},
-    "lookup-events": {"Events": [{"EventId": "x", "EventTime": ISO, "CloudTrailEvent": json.dumps(TRAIL)}]},
-}
-
-
-@pytest.mark.parametrize("content", EXPORTS.values(), ids=EXPORTS)
-def test_exports(tmp_path, content):
-    assert [(*logon[1:4], logon.success) for logon in read(tmp_path, content)] == [(SECONDS, "ana", "192.0.2.7", False)]
-
-
-@pytest.mark.parametrize(
-    ("sign", "severity"),
-    [
-        ({"category": "SignInLogs"}, "critical"),
-        ({"authenticationProtocol": "ropc"}, "critical"),
-        ({"clientAppUsed": "IMAP4"}, "critical"),
-        ({"clientAppUsed": "Browser"}, "medium"),
-    ],
-)
-def test_a_password_counts_also_in_a_sign_in_that_is_not_interactive(tmp_path, sign, severity):
-    records = [{"time": SECONDS + n, "resultType": 50126 * (n < 8), "isInteractive": False} for n in range(9)]
-    [incident] = incidents(log(tmp_path / "log", [json.dumps(each | ENTRA | sign) + "\n" for each in records]))
-    assert incident.severity == severity
-
-
-def test_what_okta_blocks_is_a_failure(tmp_path):
-    threat = OKTA | {"eventType": "security.threat.detected"}
-    assert [(logon.account, logon.source, logon.success) for logon in read(tmp_path, threat)] == [
-        ("-", "192.0.2.7", False)
-    ]
-
-
 @pytest.mark.parametrize(
     "said",
     [
@@ -285,12 +164,6 @@ def test_a_refusal_that_no_rule_reads_is_noticed(tmp_path, said):
     assert incident.kind == "unrecognised"
 
 
-def test_a_cloud_record_leaves_the_zone_of_the_lines_around_it(tmp_path):
-    path = log(tmp_path / "log", [f"Oct 14 09:12:03 gate okta[7]: {json.dumps(OKTA)}\n", BSD.replace("09:", "11:")])
-    logons = read_logons(path, Tally(calendar=Calendar(ZoneInfo("Europe/Berlin"), 2026)))
-    assert [logon.time for logon in logons] == [SECONDS, SECONDS]
-
-
 @pytest.mark.parametrize(("other", "damaged"), [({"system.auth.sudo.command": "/bin/ls"}, 0), ({"x": 1}, 1)])
 def test_filebeats_other_records_leave_its_logons_readable(tmp_path, other, damaged):
     records = ENVELOPES["Filebeat's module"], {"@timestamp": ISO, **other}
@@ -304,81 +177,6 @@ def test_dovecots_own_log_is_known_before_its_first_logon(tmp_path):
         f"{start} (auth failed, 9 attempts): {DOVECOT}"
     ]
     assert [incident.count for incident in incidents(log(tmp_path / "log", lines))] == [9]
-
-
-PACKET = "IN=a OUT= MAC=00:11 SRC=192.0.2.7 DST=192.0.2.1 DF PROTO=TCP SPT=5000 DPT=22"
-FLOW = f"2 1 eni-0a 192.0.2.7 192.0.2.1 50000 22 6 1 44 {SECONDS} {SECONDS + 9} REJECT OK"
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        f"{FLOW}\n2 1 eni-0a - - - - - - - {SECONDS} {SECONDS} - NODATA\n{FLOW.replace('50000 22', '443 50000')}",
-        f"{ISO} {FLOW}",
-        f"action start dstport protocol srcaddr dstaddr\nREJECT {SECONDS} 22 6 192.0.2.7 192.0.2.1",
-        f"Oct 14 09:12:03 fw kernel: DROP: {PACKET}",
-        f"[Wed Oct 14 09:12:03 2026] [UFW BLOCK] {PACKET}",
-        f"<13>Oct 14 09:12:03 fw fw [WAN_LOCAL-D-20] {PACKET}",
-    ],
-    ids=["VPC", "CloudWatch's export", "own fields", "iptables", "dmesg -T", "UniFi"],
-)
-def test_one_way_connections(tmp_path, content):
-    [connection] = read(tmp_path, content, read_connections)
-    assert connection[1:8] == (SECONDS, "192.0.2.7", "192.0.2.1", 22, "tcp", None, "S0")
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        f"Oct 14 09:12:03 fw kernel: [WAN_OUT-20-A]{PACKET}",
-        f'<13>Oct 14 09:12:03 fw [LAN_IN-RET-20] DESCR="x" {PACKET}',
-        FLOW.replace("50000 22", "3389 50000").replace("REJECT", "ACCEPT"),
-    ],
-    ids=["EdgeOS", "UniFi", "an answer from RDP's port"],
-)
-def test_what_was_let_through_is_no_unanswered_call(tmp_path, content):
-    assert [connection.state for connection in read(tmp_path, content, read_connections)] == ["OTH"]
-
-
-@pytest.mark.parametrize(
-    "spelling",
-    [
-        "Wed Oct 14 2026 11:12:03 GMT+0200 (Central European Summer Time)",
-        "2026-10-14 04:12:03 UTC-05:00",
-        "Oct 14 2026 01:12:03 PST",
-        "Oct 14, 2026 @ 09:12:03.000",
-        "20261014091203",
-        SECONDS * 10**9,
-    ],
-)
-def test_times(spelling):
-    assert Calendar().seconds(spelling) == SECONDS
-
-
-@pytest.mark.parametrize(
-    "spelling", ["46309.38337", "20261014", "1.79197E+09", "2.0261E+13", "2026-10-14 09:12:03 IST"]
-)
-def test_an_ambiguous_time_is_refused(spelling):
-    with pytest.raises(ValueError, match=r"ISO 8601|--timezone"):
-        Calendar().seconds(spelling)
-
-
-def test_what_settles_an_ambiguous_time():
-    assert Calendar(ZoneInfo("Asia/Kolkata")).seconds("2026-10-14 14:42:03 IST") == SECONDS
-    assert Calendar(day_first=True).seconds("01/10/2026 09:12:03") == SECONDS - 13 * 86_400
-    calendar = Calendar()
-    assert [calendar.seconds(f"10/{day}/2026 9:12:03 AM") for day in (14, 1)] == [SECONDS, SECONDS - 13 * 86_400]
-    assert [calendar.capture_seconds(time) for time in ("0.5", "46309.5")] == [0.5, 46309.5]
-    with pytest.raises(ValueError, match="spreadsheet"):
-        Calendar().capture_seconds("46309.5")
-
-
-@given(st.integers(0, 3_000), st.integers(1, 3_000), st.booleans())
-def test_local_times_are_right_through_a_change_of_clocks(start, step, descending):
-    zone, midnight = ZoneInfo("Europe/Berlin"), int(datetime(2026, 10, 24, 21, tzinfo=UTC).timestamp())
-    times = range(midnight + start, midnight + 30_000, step + 61)[:: -1 if descending else 1]
-    calendar = Calendar(zone)
-    assert [calendar.seconds(f"{datetime.fromtimestamp(time, zone):%F %T}") for time in times] == list(times)
 
 
 def test_compressed_files_and_archives(tmp_path):
