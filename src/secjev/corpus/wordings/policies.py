@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from functools import cache
 from random import Random
 
 from secjev.checkpoint.interpreter import OTHER, POLICY, SAME, case_head
@@ -26,6 +26,14 @@ from secjev.packs.pack import Policy
 
 SYNONYMS = votes.SYNONYMS | logons.SYNONYMS
 _SHORT_NAMES = {action: short for own in ACTIONS.values() for short, action in own.items()}
+_FORMS = {
+    "verb": "transitive",
+    "ed": "participle",
+    "ing": "gerund",
+    "noun": "noun",
+}  # by the ending of an action's blank
+_AS_WRITTEN_SHARE = 0.3
+_TURNED_SHARE = 0.12  # of a frame's letters, which then stand for a condition's failing
 _SENTENCE_START = re.compile(r"(?:^|(?<=[.?!] ))[a-z]")
 
 
@@ -49,7 +57,7 @@ def listed_policies() -> Iterator[tuple[str, Wording]]:
 
 
 def composed_policy(random: Random) -> Wording:
-    if random.random() < 0.75:
+    if random.random() < 0.88:
         return _framed(random.choice(_frames()), random)
     pack = random.choice(list(POLICY_WORDINGS))
     trained = [own for index, own in enumerate(POLICY_WORDINGS[pack]) if split_of_index(index) == TRAIN]
@@ -99,27 +107,42 @@ def _of_a_pack(pack: str, wording: Mapping[str, str], random: Random) -> Wording
 
 
 def _framed(frame: WrittenPolicy, random: Random) -> Wording:
+    pack, conditions, actions = _cast(frame, random)
+    names, labels = _named(pack, random, lambda action: phrase(random, _SHORT_NAMES[action], "verb"))
+    words = {blank: names[action] for blank, action in actions.items()}
+    for blank, _, ending in (each.partition("-") for each in BLANK.findall(frame.text)):
+        if blank in actions and ending:
+            action = actions[blank]
+            is_alias = labels[action] != action
+            words[f"{blank}-{ending}"] = (
+                labels[action] if is_alias else phrase(random, _SHORT_NAMES[action], _FORMS[ending])
+            )
+    turned = {letter for letter in conditions if letter.isupper() and random.random() < _TURNED_SHARE}
+    for letter in filter(str.isupper, conditions):
+        forms = (FAILS, HOLDS) if letter in turned else (HOLDS, FAILS)
+        words[letter], words[f"not{letter}"] = (phrase(random, conditions[letter], form) for form in forms)
+    changeable = [blank for blank in BLANK.findall(frame.text) if blank in words and "-" not in blank]
+    if is_changed := changeable and random.random() < 0.1:
+        blank = random.choice(changeable)
+        words[blank] = phrase(random, conditions.get(blank.removeprefix("not"), "action"), OTHER)
+    text = _with_window(BLANK.sub(lambda blank: words.get(blank[1], blank[0]), frame.text), random)
+
+    def decide(case: Mapping[str, bool]) -> str:
+        return labels[actions[frame.decide({own: case[name] != (own in turned) for own, name in conditions.items()})]]
+
+    return _meaning(_SENTENCE_START.sub(lambda first: first[0].upper(), text), pack, None if is_changed else decide)
+
+
+def _cast(frame: WrittenPolicy, random: Random) -> tuple[str, dict[str, str], dict[str, str]]:
+    """A pack, and what the frame's conditions and actions stand for. Actions that it names are often swapped."""
+    if pack := next((pack for pack, own in ACTIONS.items() if frame.rules[-1] in own), None):
+        own = list(ACTIONS[pack].values())
+        meant = own if random.random() < _AS_WRITTEN_SHARE else random.sample(own, len(own))
+        return pack, {name: name for name in CONDITIONS[pack]}, dict(zip(ACTIONS[pack], meant, strict=True))
     letters = sorted(set(re.findall("[ABC]", " ".join(frame.rules))))
     pack = random.choice([pack for pack, own in CONDITIONS.items() if len(own) >= len(letters)])
     conditions = dict(zip(letters, random.sample(list(CONDITIONS[pack]), len(letters)), strict=True))
-    actions = dict(zip("xyz", random.sample(list(POLICY_TASKS[pack].classes), 3), strict=True))
-    names, labels = _named(pack, random, lambda action: phrase(random, _SHORT_NAMES[action], "verb"))
-    turned = {
-        letter: random.random() < 0.12 for letter in letters
-    }  # the letter then stands for the condition's failing
-    words = {blank: names[action] for blank, action in actions.items()}
-    for letter, condition in conditions.items():
-        forms = (FAILS, HOLDS) if turned[letter] else (HOLDS, FAILS)
-        words |= dict(zip((letter, f"not{letter}"), map(partial(phrase, random, condition), forms), strict=True))
-    if is_changed := random.random() < 0.13:
-        blank = random.choice([blank for blank in BLANK.findall(frame.text) if blank in words])
-        words[blank] = phrase(random, conditions.get(blank[-1], "action"), OTHER)
-    text = _with_window(BLANK.sub(lambda blank: words[blank[1]], frame.text), random)
-
-    def decide(case: Mapping[str, bool]) -> str:
-        return labels[actions[frame.decide({own: case[conditions[own]] != turned[own] for own in letters})]]
-
-    return _meaning(_SENTENCE_START.sub(lambda first: first[0].upper(), text), pack, None if is_changed else decide)
+    return pack, conditions, dict(zip("xyz", random.sample(list(ACTIONS[pack].values()), 3), strict=True))
 
 
 def _with_window(text: str, random: Random) -> str:

@@ -9,7 +9,8 @@ Each file is lines of text under headers, and `\\n` in a line stands for a line 
     [PACK CASE=ACTION ... ACTION] policies with these rules, of which the first that matches decides. A CASE is
                                   conditions joined by `&`, each perhaps negated by `!`. The last ACTION is the default.
     [PACK other]                  policies with a condition that the pack lacks
-    [frame CASE=ACTION ...]       policies with blanks for the conditions A, B and C and the actions x, y and z
+    [frame CASE=ACTION ...]       policies with blanks: for the conditions A, B and C and the actions x, y and z; or,
+                                  under a pack's conditions, for its actions, perhaps with -verb, -ed, -ing or -noun
     [SUBJECT FORM]                phrases for those blanks
 
 Thresholds are blanks too, named as in `checkpoint.interpreter.BLANKS`.
