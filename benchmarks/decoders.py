@@ -147,8 +147,8 @@ def main() -> None:
         for tokens, questions in product(options.tokens, (1, 4)):
             results: dict[str, list[dict[str, float]]] = {}
             for left in reversed(range(1 if tokens > LONG else ROUNDS)):
-                state = " ".join(random.choices(WORDS, k=tokens))
-                ask(processes["nano"], f"{state} .", questions)  # it prepares a graph for each size
+                state, other = (" ".join(random.choices(WORDS, k=tokens)) for _ in range(2))
+                ask(processes["nano"], other, questions)  # it prepares a graph for each size
                 for name in versions if left else processes:
                     results.setdefault(name, []).append(ask(processes[name], state, questions))
             results["repeated state"] = [ask(processes["secjev"], state, questions)]

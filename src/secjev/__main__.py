@@ -1,5 +1,7 @@
 """The `secjev` program. `accelerate launch -m secjev` runs it too."""
 
+import atexit
+import gc
 import sys
 
 
@@ -11,6 +13,7 @@ def main() -> None:
         run_hook(sys.argv[2:])
     from secjev.cli.main import main as run_command
 
+    atexit.register(gc.freeze)  # freeing a model piece by piece would add a sixth to a short command
     run_command()
 
 

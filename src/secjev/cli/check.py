@@ -5,7 +5,9 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,6 +23,7 @@ from secjev.cli.options import (
     wants_json,
 )
 from secjev.protocol.errors import DataError
+from secjev.runtime.threads import in_order, usable_cpus
 from secjev.terminal import plain, say
 
 if TYPE_CHECKING:
@@ -59,12 +62,14 @@ def check(
     settings = ConfigFile(config).current()
     guard = load_guard(options, settings).tuned(settings.tuning | Tuning(strict or None))
     counts = Counter[str]()
-    for name in _names(files, [*_NOT_ENTERED, *(exclude or ())]):
-        try:
-            counts[_report(name, _content(name), guard, wants_json(as_json))] += 1
-        except OSError as error:
-            say(f"secjev: {error.filename or name} can't be read: {error.strerror}")
+    names = _names(files, [*_NOT_ENTERED, *(exclude or ())])
+    for name, result, is_media in in_order(partial(_checked, guard), map(_content, names), usable_cpus()):
+        if isinstance(result, OSError):
+            say(f"secjev: {result.filename or name} can't be read: {result.strerror}")
             counts["failed"] += 1
+        else:
+            _report(name, result, wants_json(as_json))
+            counts["media" if is_media else result.verdict] += 1
     words = {"media": "media (only embedded text was read)", "failed": "not read"}
     summary = ", ".join(f"{count:,} {words.get(kind, kind)}" for kind, count in sorted(counts.items()))
     if not summary:
@@ -93,20 +98,29 @@ def _names(given: list[str], excluded: list[str]) -> Iterator[str]:
                 yield from _names([entry.path if str(path) == "-" else str(path)], excluded)
 
 
-def _content(name: str) -> bytes:
-    if name == "-":
-        return sys.stdin.buffer.read(_MAX_BYTES + 1)
-    with Path(name).open("rb") as file:
-        return file.read(_MAX_BYTES + 1)
+def _content(name: str) -> tuple[str, bytes | OSError]:
+    try:
+        with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
+            return name, file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        return name, error
 
 
-def _report(name: str, content: bytes, guard: "secjev.Guard", as_json: bool) -> str:
-    """Print what a file holds, and return the heading under which it is counted."""
+def _checked(guard: "secjev.Guard", file: tuple[str, bytes | OSError]) -> tuple[str, "secjev.Check | OSError", bool]:
+    """Its name, what it holds, and whether that is harmless media."""
     from secjev.guard.values import is_media
-    from secjev.integrations.audit import findings
 
+    name, content = file
+    if isinstance(content, OSError):
+        return name, content, False
     too_large = DataError(f"it has over {_MAX_BYTES:,} bytes")
     result = secjev.Check.failed(too_large) if len(content) > _MAX_BYTES else guard.check(content)
+    return name, result, result.ok and is_media(content)
+
+
+def _report(name: str, result: "secjev.Check", as_json: bool) -> None:
+    from secjev.integrations.audit import findings
+
     places: list[Any] = [passage.span for passage in result.passages]
     found = [
         finding | {"span": span, "line": span and len(_LINE_END.findall(result.text, 0, span.start)) + 1}
@@ -117,7 +131,6 @@ def _report(name: str, content: bytes, guard: "secjev.Guard", as_json: bool) -> 
         print_json({"file": name, **about, "findings": found})
     for finding in () if as_json else sorted(found, key=lambda finding: finding["line"] or 0):
         _show(name, result, finding)
-    return "media" if result.ok and is_media(content) else result.verdict
 
 
 def _show(name: str, result: "secjev.Check", finding: dict[str, Any]) -> None:

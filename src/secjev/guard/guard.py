@@ -20,7 +20,7 @@ from secjev.protocol.errors import SecjevError
 from secjev.protocol.limits import DECIMALS
 from secjev.runtime.detection import ALERT_FROM, Detection, Detector
 from secjev.runtime.lookout.detector import LookoutDetector
-from secjev.runtime.threads import usable_cpus
+from secjev.runtime.threads import in_order, usable_cpus
 
 if TYPE_CHECKING:
     from secjev.runtime.model import Model
@@ -87,7 +87,7 @@ class Guard:
         for result in results:
             if not (isinstance(result, Mapping) and {"response"} <= result.keys() <= {"response", "request", "call"}):
                 raise TypeError("each result must be a mapping with `response`, and at most `request` and `call`")
-        return [self.check(**result) for result in results]
+        return list(in_order(lambda result: self.check(**result), results, usable_cpus()))
 
     def _check(self, text: str, context: Any) -> Check:
         cause, found = self._judge(text, context)

@@ -17,8 +17,8 @@ from secjev.runtime.engine import Engine, Judge
 from secjev.runtime.escalation import ESCALATION_ERROR, Escalation
 from secjev.runtime.lookout.engine import PairEngine
 from secjev.runtime.options import Options, Precision
-from secjev.runtime.pipeline import Pipeline
-from secjev.runtime.threads import usable_cpus
+from secjev.runtime.pipeline import Pipeline, Prepared
+from secjev.runtime.threads import spread, usable_cpus
 
 
 def load(
@@ -47,7 +47,7 @@ def load(
     )
     engine = _engine(model, options)
     if escalate_to is None:
-        return Model(engine)
+        return Model(engine, threads=threads)
     from secjev.runtime.remote import RemoteModel, is_url
 
     target: Judge
@@ -55,7 +55,7 @@ def load(
         target = RemoteModel(str(escalate_to), patient=False)
     else:
         target = escalate_to if isinstance(escalate_to, Model) else load(escalate_to, threads=threads)
-    return Model(engine, Escalation(engine.name, target, escalate_below))
+    return Model(engine, Escalation(engine.name, target, escalate_below), threads)
 
 
 def _engine(model: str | os.PathLike[str], options: Options) -> Engine:
@@ -76,8 +76,9 @@ def _engine(model: str | os.PathLike[str], options: Options) -> Engine:
 class Model:
     """Made by `load`. One instance can serve many threads."""
 
-    def __init__(self, engine: Engine, escalation: Escalation | None = None) -> None:
+    def __init__(self, engine: Engine, escalation: Escalation | None = None, threads: int = 1) -> None:
         self._engine, self.pipeline = engine, Pipeline(engine, escalation)
+        self._preparers = min(threads, 2)  # one runs Python while the other waits for the interpreter's network
         self.name, self.released = engine.name, engine.released
         self.precision, self.temperature = engine.precision, engine.temperature
 
@@ -97,15 +98,16 @@ class Model:
 
     def ask_many(self, requests: Iterable[dict[str, Any]]) -> list[Response]:
         """Answer requests, each `{"state": ..., "questions": ...}`, in order. All are checked before any runs."""
-        prepared = []
-        for index, data in enumerate(requests):
-            with located("requests", index):
-                prepared.append(self.pipeline.prepare(validate_request(data)))
-        return self.pipeline.answer(prepared)
+
+        def prepare(entry: tuple[int, dict[str, Any]]) -> Prepared:
+            with located("requests", entry[0]):
+                return self.pipeline.prepare(validate_request(entry[1]))
+
+        return self.pipeline.answer(spread(prepare, list(enumerate(requests)), self._preparers))
 
     def judge(self, requests: Sequence[Request]) -> list[list[Judgement]]:
         """For each validated request, each question's unrounded probabilities in the order of its options."""
-        results = self.pipeline.run(list(map(self.pipeline.prepare, requests)))
+        results = self.pipeline.run(spread(self.pipeline.prepare, requests, self._preparers))
         for note in (note for outputs in results for note in outputs.notes if ESCALATION_ERROR in note):
             raise SecjevError(f"the escalation failed: {note[ESCALATION_ERROR]}")
         return [outputs.judgements for outputs in results]

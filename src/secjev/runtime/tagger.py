@@ -8,7 +8,7 @@ from secjev.checkpoint.format import SIGNALS, WORD_SCALES, WORDS, Architecture, 
 from secjev.encoding.pieces import Ids
 from secjev.runtime.cpu_weights import LayerWeights
 from secjev.runtime.encoder_graph import EncoderGraph
-from secjev.runtime.onnx_products import Floats
+from secjev.runtime.onnx_products import Floats, Integer
 from secjev.runtime.onnx_session import integer_for, open_session
 from secjev.runtime.threads import spread
 
@@ -17,9 +17,7 @@ class Tagger:
     """Safe to call from several threads. Each pass runs on one, so a forked process has no pool to wait on."""
 
     def __init__(self, architecture: Architecture, weights: Weights, precision: str, threads: int) -> None:
-        integer = integer_for(precision)
-        layers = spread(partial(LayerWeights, weights, integer=integer), range(architecture.layers), threads)
-        self._session = open_session(_TaggerGraph(architecture, weights, layers, integer).build(), 1)
+        self._session = open_session(_graph(architecture, weights, integer_for(precision), threads), 1)
         self._words = {name: weights[name] for name in (WORDS, WORD_SCALES)}
         self._positions = unpacked(weights, "positions.weight")
 
@@ -28,6 +26,12 @@ class Tagger:
         embedded = word_vectors(self._words, ids) + self._positions[: len(ids)]
         rows: Floats = self._session.run(None, {"embedded": embedded})[0][0]
         return rows
+
+
+def _graph(architecture: Architecture, weights: Weights, integer: Integer, threads: int) -> bytes:
+    """The prepared layers are freed before the session copies them, which lowers the peak of memory."""
+    layers = spread(partial(LayerWeights, weights, integer=integer), range(architecture.layers), threads)
+    return _TaggerGraph(architecture, weights, layers, integer).build()
 
 
 def word_vectors(weights: Weights, ids: Ids) -> Floats:

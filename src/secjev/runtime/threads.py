@@ -2,12 +2,15 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
+
+_MOST_UNDER_WAY = 4
 
 
 def spread(function: Callable[[Any], _Result], items: Sequence[Any], threads: int) -> list[_Result]:
@@ -15,6 +18,17 @@ def spread(function: Callable[[Any], _Result], items: Sequence[Any], threads: in
         return list(map(function, items))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, items))
+
+
+def in_order(function: Callable[[Any], _Result], items: Iterable[Any], threads: int) -> Iterator[_Result]:
+    """As `map`, with a few items under way at once. For work that spreads by itself, but not all the time."""
+    with ThreadPoolExecutor(threads := min(threads, _MOST_UNDER_WAY)) as pool:
+        waiting = deque[Future[_Result]]()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        yield from (each.result() for each in waiting)
 
 
 def usable_cpus(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:

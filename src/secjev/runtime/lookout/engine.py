@@ -20,6 +20,7 @@ from secjev.runtime.engine import Outputs
 from secjev.runtime.familiar import is_blank, softmax
 from secjev.runtime.lazy import Lazy
 from secjev.runtime.lookout.detector import LookoutDetector, Text
+from secjev.runtime.threads import spread
 
 _UNTRUSTED, _TRUSTED = "untrusted_tool_response", ("trusted_user_request", "tool_call", "trust_policy")
 
@@ -39,6 +40,7 @@ class PairEngine:
         nano, config = find_checkpoint("nano"), read_config(named_by)
         self.name, self.released, self.precision = config["name"], config["released"], precision
         self.temperature, self._replaced = temperature or config.get("temperature", 1.0), temperature
+        self._threads = threads
         self._nano = Lazy(lambda: EncoderEngine(read_checkpoint(nano), precision, temperature, threads))
         self.detector = Lazy(lambda: LookoutDetector(read_lookout(lookout), precision, threads))
         self._tasks: dict[str, dict[str, Any]] = read_config(lookout)["questions"]
@@ -88,10 +90,11 @@ class PairEngine:
         by_nano = iter(
             self._nano().judge([r.others for r in asked], [r.encoded for r in asked if r.encoded]) if asked else ()
         )
-        return [
-            self._outputs(r, routed, next(by_nano) if routed.encoded else Outputs([]))
-            for r, routed in zip(requests, encoded, strict=True)
+        parts = [
+            (request, routed, next(by_nano) if routed.encoded else Outputs([]))
+            for request, routed in zip(requests, encoded, strict=True)
         ]
+        return spread(lambda own: self._outputs(*own), parts, self._threads if any(r.known for r in encoded) else 1)
 
     def _outputs(self, request: Request, routed: Routed, by_nano: Outputs) -> Outputs:
         judgements, known = dict(zip(routed.others.questions, by_nano.judgements, strict=True)), dict(routed.known)

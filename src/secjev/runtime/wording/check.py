@@ -83,4 +83,4 @@ class WordingCheck:
         if not fitting:
             return ()
         restater = Restater(self._reader(), self._thresholds, self._sure)
-        return [match for key, task in fitting.items() if (match := restater.match(asked, key, task))]
+        return restater.matches(asked, fitting)

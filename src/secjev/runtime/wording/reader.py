@@ -14,7 +14,6 @@ from secjev.checkpoint.sources import find_checkpoint
 from secjev.checkpoint.store import read_checkpoint, read_interpreter
 from secjev.encoding.pieces import Ids
 from secjev.encoding.wording import MOST_TOKENS, Speller, stems
-from secjev.runtime.familiar import softmax
 from secjev.runtime.onnx_products import Floats
 from secjev.runtime.tagger import Tagger
 
@@ -83,14 +82,18 @@ class WordingReader:
         words = stems(text)
         for key, known in self._words.items():
             pooled[self._rows[key].start] += _NEW_WORD * len(words - known)
-        chances = {head: self._chances(head, pooled) for head in self._heads if head != NUMBERS}
+        chances = self._chances(pooled)
+        del chances[NUMBERS]
         thresholds: dict[str, set[int | None]] = {}
-        roles = [(_likeliest(self._chances(NUMBERS, logits[token])), value) for token, value in tokens.numbers]
+        roles = [(_likeliest(self._chances(logits[token])[NUMBERS]), value) for token, value in tokens.numbers]
         for role, value in roles:
             if role.label != OTHER:
                 name, factor, addend = BLANKS[role.label]
                 thresholds.setdefault(name, set()).add(None if value is None else value * factor + addend)
         return Sense(chances, thresholds, min((role.probability for role, _ in roles), default=1))
 
-    def _chances(self, head: str, logits: Floats) -> dict[str, float]:
-        return dict(zip(self._heads[head], softmax(logits[self._rows[head]]).tolist(), strict=True))
+    def _chances(self, logits: Floats) -> dict[str, dict[str, float]]:
+        """A softmax within each head."""
+        sums = np.logaddexp.reduceat(logits.astype(np.float64), [rows.start for rows in self._rows.values()])
+        chances = np.exp(logits - np.repeat(sums, list(map(len, self._heads.values())))).tolist()
+        return {head: dict(zip(self._heads[head], chances[rows], strict=True)) for head, rows in self._rows.items()}

@@ -36,9 +36,15 @@ class Restater:
     def __init__(self, reader: WordingReader, thresholds: Mapping[str, Threshold], sure: Mapping[str, float]) -> None:
         self._reader, self._thresholds, self._sure = reader, thresholds, sure
 
-    def match(self, asked: Asked, key: str, task: PackTask) -> Match | None:
-        if task.conditions:
-            return next(self._policy_matches(asked, key, task), None)
+    def matches(self, asked: Asked, tasks: Mapping[str, PackTask]) -> list[Match]:
+        """A policy is at most one pack's, and slow to read. So the task that knows most of the options tries first."""
+        of_policies = [key for key, task in tasks.items() if task.conditions]
+        of_policies.sort(key=lambda key: sum(self._class(option, key) == OTHER for option in asked.options))
+        policies = (match for key in of_policies for match in self._policy_matches(asked, key, tasks[key]))
+        others = (self._match(asked, key, task) for key, task in tasks.items() if not task.conditions)
+        return [match for match in (*others, next(policies, None)) if match]
+
+    def _match(self, asked: Asked, key: str, task: PackTask) -> Match | None:
         # Without instructions, the options say what is asked.
         text = asked.instructions or (asked.options[1].description if task.type == "noul" else "")
         is_bare = not text and task.type != "noul"
