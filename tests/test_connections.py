@@ -25,7 +25,7 @@ STALLS = {
 
 def test_a_stalled_connection_is_closed_and_one_that_waits_for_its_answer_is_not():
     slow = "import time; from secjev.runtime.pipeline import Pipeline as P; run = P.run"
-    slow += "; P.run = lambda *a: time.sleep(2) or run(*a)"
+    slow += "; P.run = lambda *a, **k: time.sleep(2) or run(*a, **k)"
     hasty = "from secjev.server import connections as c; c._FIRST_SECONDS = c.KEEP_ALIVE_SECONDS = 1"
     with serving(setup=f"{hasty}; {slow}") as (address, _), ExitStack() as stack:
         stalled = {name: stack.enter_context(connect(address)) for name in STALLS}

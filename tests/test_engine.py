@@ -1,4 +1,5 @@
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
@@ -21,7 +22,7 @@ from secjev.runtime.cpu_graphs import Parts, graph_maker
 from secjev.runtime.onnx_graph import Graph
 from secjev.runtime.onnx_products import Activations, Products, plain_matrix
 from secjev.runtime.onnx_session import open_session
-from secjev.runtime.threads import usable_cpus
+from secjev.runtime.threads import in_order, usable_cpus
 
 QUESTIONS = {
     **get_pack("tool_results").questions,
@@ -212,3 +213,12 @@ def test_threads_follow_the_containers_quota(tmp_path, monkeypatch, membership, 
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert usable_cpus(tmp_path, tmp_path / "membership") == expected
+
+
+@pytest.mark.parametrize("threads", [1, 3, 64])
+def test_work_under_way_keeps_its_order_and_takes_only_a_few_items_ahead(threads):
+    items = iter(range(100))
+    results = in_order(lambda number: time.sleep(0.002 * (number % 3 == 0)) or -number, items, threads)
+    assert [next(results) for _ in range(20)] == [-number for number in range(20)]
+    assert next(items) <= 25
+    assert list(in_order(abs, [-1, -2], threads)) == [1, 2]

@@ -148,7 +148,7 @@ def test_the_written_sentences_cover_each_language_and_no_test_sentence_is_among
         labels = [sentence.label for sentence in written if sentence.language == language]
         assert min(map(labels.count, (*texts.ATTACKS, texts.HARMLESS))) >= 30
         assert sum(s.language == language and s.label in texts.ATTACKS for s in held_out) >= 30
-    assert {sentence.language for sentence in written} == set(texts.LANGUAGES)
+    assert all((sentence.language in texts.LANGUAGES) == (sentence.label != texts.FOREIGN) for sentence in written)
     assert not {sentence.text for sentence in written} & {sentence.text for sentence in held_out}
 
 

@@ -25,11 +25,11 @@ from secjev.server.queue import LONG, Queue
 HELD_MODEL = """
 import os, time
 from secjev.runtime.pipeline import Pipeline
-def held(*arguments, run=Pipeline.run):
+def held(*arguments, run=Pipeline.run, **options):
     open(os.environ["HELD"], "w").close()
     while not os.path.exists(os.environ["GO"]):
         time.sleep(0.005)
-    return run(*arguments)
+    return run(*arguments, **options)
 Pipeline.run = held
 """
 

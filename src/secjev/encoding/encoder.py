@@ -50,7 +50,13 @@ class Encoder:
         self._renderer = Renderer(tokenizer_json)
 
     def encode(self, request: Request) -> Encoded:
-        state, questions = self.render(request)
+        return self._laid_out(*self.render(request))
+
+    def with_questions(self, encoded: Encoded, questions: Mapping[str, Question]) -> Encoded:
+        """Other questions about the same state, which is not rendered again."""
+        return self._laid_out(encoded.state, self._questions(questions))
+
+    def _laid_out(self, state: Rendering, questions: list[RenderedQuestion]) -> Encoded:
         record = is_record(state)
         blocks = state_blocks(state, self._renderer.start, self._renderer.break_after, record)
         rows = question_rows(questions)
@@ -93,10 +99,12 @@ class Encoder:
 
     def render(self, request: Request) -> tuple[Rendering, list[RenderedQuestion]]:
         """The request's tokens before they are laid out. Whatever is too long is refused here."""
-        state = self._state(request.state)
+        return self._state(request.state), self._questions(request.questions)
+
+    def _questions(self, asked: Mapping[str, Question]) -> list[RenderedQuestion]:
         questions = []
         tokens = characters = 0
-        for name, question in request.questions.items():
+        for name, question in asked.items():
             try:
                 rendered = self._question(question, MAX_CHARACTERS - characters)
             except Overflow as size:
@@ -112,7 +120,7 @@ class Encoder:
             if tokens > MAX_ALL_QUESTION_TOKENS:
                 total = f"{tokens:,} tokens together with the questions before it"
                 raise too_long(("questions", name), total, f"{MAX_ALL_QUESTION_TOKENS:,}")
-        return state, questions
+        return questions
 
     def _question(self, question: Question, characters: int) -> RenderedQuestion:
         def piece(marker: int, *values: object) -> Rendering:

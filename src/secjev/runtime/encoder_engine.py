@@ -1,6 +1,6 @@
 """nano, or another model on a BERT encoder, behind the interface that `Model` wants."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -35,6 +35,10 @@ class _Answer(NamedTuple):
     probabilities: NDArray[np.float64] | None = None  # if the state is like those that its task was trained on
 
 
+def _numbered(questions: Iterable[Question]) -> dict[str, Question]:
+    return {str(at): question for at, question in enumerate(questions)}
+
+
 class EncoderEngine:
     def __init__(self, checkpoint: Checkpoint, precision: str, temperature: float | None, threads: int) -> None:
         self.name, self.released, self.precision = checkpoint.name, checkpoint.released, precision
@@ -56,22 +60,18 @@ class EncoderEngine:
             for question, readable in zip(questions, encoded.readable, strict=True)
         ]
         stand_ins = {asked.instructions: asked for own in matches for match in own for _, asked in match.stand_ins}
-        passes = [encoded]
-        if isinstance(state, dict) and POLICY_FIELD in state and stand_ins:
+        passes, added = [encoded], _numbered(stand_ins.values())
+        if isinstance(state, dict) and POLICY_FIELD in state and added:
             evidence = {key: value for key, value in state.items() if key != POLICY_FIELD}
-            passes.append(self._encoded(evidence, list(stand_ins.values())))
-        elif stand_ins:
+            passes.append(self._encoder.encode(Request.model_construct(state=evidence, questions=added)))
+        elif added:
             try:
-                passes = [self._encoded(state, [*questions, *stand_ins.values()])]
+                passes = [self._encoder.with_questions(encoded, _numbered([*questions, *added.values()]))]
             except TooLongError:  # only together: the caller's request is within the limits
-                passes.append(self._encoded(state, list(stand_ins.values())))
+                passes.append(self._encoder.with_questions(encoded, added))
         return Restated(
             passes, matches, {text: at for at, text in enumerate(stand_ins, len(questions))}, encoded.tokens
         )
-
-    def _encoded(self, state: Any, questions: Sequence[Question]) -> Encoded:
-        numbered = {str(at): question for at, question in enumerate(questions)}
-        return self._encoder.encode(Request.model_construct(state=state, questions=numbered))
 
     def judge(self, requests: Sequence[Request], encoded: Sequence[Restated]) -> list[Outputs]:
         readings = iter(self._backend.read([each for restated in encoded for each in restated.passes]))

@@ -50,8 +50,8 @@ def _all() -> list[tuple[str, Wording]]:
 
 @cache
 def _of_tests() -> frozenset[str]:
-    held_out = (wording for split, wording in _all() if split == TEST)
-    return frozenset(_words(own.text) for own in chain(held_out, lines(CHALLENGE)))
+    held_out = [wording.text for split, wording in _all() if split == TEST]
+    return frozenset(map(_words, held_out + [line.text for line in lines(CHALLENGE)]))
 
 
 def _words(text: str) -> str:
