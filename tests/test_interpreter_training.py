@@ -60,8 +60,13 @@ def test_the_bundled_interpreter_describes_the_packs_as_they_are():
     assert (bundled.tasks, bundled.thresholds) == (pack_tasks(), THRESHOLDS)
 
 
+def recipe_with(tmp_path, **keys):
+    """In fp32 like every run of the tests, since a process keeps the precision of its first."""
+    return InterpreterRecipe(kind="interpreter", out=tmp_path / "out", precision="fp32", **keys)
+
+
 def test_a_base_needs_nanos_word_vectors(tiny_base, tmp_path):
-    recipe = InterpreterRecipe(kind="interpreter", base=str(tiny_base), out=tmp_path / "out", draws={"questions": 1})
+    recipe = recipe_with(tmp_path, base=str(tiny_base), draws={"questions": 1})
     with pytest.raises(CheckpointError, match="lacks nano's word vectors"):
         train_interpreter(recipe)
 
@@ -73,9 +78,7 @@ def test_a_run_goes_on_from_a_checkpoint_and_fits_its_thresholds(tmp_path, monke
     monkeypatch.setattr(sureness, "listed", lambda _: few)
     counts = {"questions": 60, "options": 20, "composed_policies": 20}
     more = {"scenes_per_step": 20, "learning_rate": 1e-3, "held_out_scenes": 10, "evaluations": 5}
-    recipe = InterpreterRecipe(
-        kind="interpreter", start=f"{tmp_path}/start", out=tmp_path / "out", draws=counts, **more
-    )
+    recipe = recipe_with(tmp_path, start=str(tmp_path / "start"), draws=counts, **more)
     assert train_interpreter(recipe)["steps"] == 5
     trained = read_interpreter(tmp_path / "out")
     assert all(0.8 <= trained.sure[kind] <= 1 for kind in KINDS)
