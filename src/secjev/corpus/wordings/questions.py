@@ -67,8 +67,8 @@ def composed_question(random: Random) -> Wording:
     if random.random() < 0.5:
         return _of_a_condition(random)
     if random.random() < 0.3:
-        pack, question, verb, subject = "logons", "failure_burst", "are", "there"
-        sense, rest = _counted(random)
+        pack, question = "logons", "failure_burst"
+        sense, verb, subject, rest = _counted(random)
     else:
         pack = random.choice(list(grammar["facts"]))
         question, fact = random.choice(list(grammar["facts"][pack].items()))
@@ -94,11 +94,18 @@ def _of_a_condition(random: Random) -> Wording:
     return meaning(random.choice(read_written("grammar")["of_a_clause"]).replace("@", clause), pack, question, sense)
 
 
-def _counted(random: Random) -> tuple[str, str]:
+def _counted(random: Random) -> tuple[str, str, str, str]:
+    """A sense, and a clause's verb, subject and rest."""
     grammar, comparison = read_written("grammar"), random.choice(list(_COUNTED))
     (sense, blank), counted = _COUNTED[comparison], random.choice(("failures", "failures", "failures", "others"))
-    amount = random.choice(grammar["comparisons"][comparison]).format(n=blank)
-    return sense if counted == "failures" else OTHER, f"{amount} {random.choice(grammar['counts'][counted])}"
+    amount, sense = (
+        random.choice(grammar["comparisons"][comparison]).format(n=blank),
+        OTHER if counted == "others" else sense,
+    )
+    if random.random() < 0.5:
+        return sense, "are", "there", f"{amount} {random.choice(grammar['counts'][counted])}"
+    verb, noun, rest = random.choice(grammar["counted_clauses"][counted]).split(maxsplit=2)
+    return sense, verb, f"{amount} {noun}", f"{rest} {phrase(random, 'window', 'when')}"
 
 
 def extended_question(random: Random) -> Wording:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from secjev.checkpoint.interpreter import CASE, KINDS, OPTION, OTHER, POLICY, Interpreter, is_case
-from secjev.corpus.splits import CALIBRATION, seeded
+from secjev.corpus.splits import CALIBRATION, DEVELOPMENT, seeded
 from secjev.corpus.wordings.draws import listed
 from secjev.corpus.wordings.wording import Wording, filled
 from secjev.runtime.threads import usable_cpus
 from secjev.runtime.wording.reader import WordingReader
 
+_UNLEARNED = (CALIBRATION, DEVELOPMENT)  # both, since one text in a hundred decides a limit
 _LEAST_SURE = 0.8  # a few hundred texts can't show that less is safe
 
 
@@ -36,7 +37,7 @@ def fit_sureness(interpreter: Interpreter, misread: Mapping[str, float]) -> tupl
     """For each kind of claim, the least sureness at which at most its `misread` share of texts is; and a record."""
     reader, sure, shares = WordingReader.of(interpreter, usable_cpus()), {}, {}
     for kind in (*KINDS, CASE):
-        wordings = listed(CALIBRATION)[POLICY if kind == CASE else kind]
+        wordings = [own for split in _UNLEARNED for own in listed(split)[POLICY if kind == CASE else kind]]
         labels = [{h: label for h, label in own.labels.items() if is_case(h) == (kind == CASE)} for own in wordings]
         attempts = [attempt(reader, *pair) for pair in zip(wordings, labels, strict=True)]
         errors = [max(own.wrong, default=0) for own in attempts]
