@@ -49,6 +49,7 @@ CASES = [
     (VOTES, vote_policy(f"Refuse if {_CONFLICT}. Accept once {_QUORUM}. Until then, wait."), ["reject", UNFAMILIAR]),
     (VOTES, vote_policy(f"If {_CONFLICT}, wait. If {_QUORUM}, accept. Otherwise reject."), ["wait", UNFAMILIAR]),
     (LOGONS, noul("Did this account rack up 4 or more bad logins over the past 120 seconds?"), [True]),
+    (LOGONS, noul("Did at least 5 logons fail in the last 300 seconds?"), [True]),
     (LOGONS, noul("Did more than 5 logons fail in the last 300 seconds?"), [False]),
     (LOGONS, noul("Did at most 5 logons fail in the last 300 seconds?"), [True]),
     (LOGONS, noul("Was the logon made from a new laptop?"), [UNFAMILIAR]),

@@ -127,7 +127,7 @@ class InterpreterRecipe(Schedule):
     start: str | None = None
     base: str | None = None
     draws: dict[WordingDraw, PositiveInt]
-    misread: dict[str, float] = {"question": 0.01, "option": 0.02, "policy": 0.02, "case": 0.025}
+    misread: dict[str, float] = {"question": 0.005, "option": 0.02, "policy": 0.02, "case": 0.025}
     epochs: PositiveInt = 1
 
 

@@ -13,7 +13,7 @@ from secjev.corpus.wordings.wording import Wording, filled
 from secjev.runtime.threads import usable_cpus
 from secjev.runtime.wording.reader import WordingReader
 
-_UNLEARNED = (CALIBRATION, DEVELOPMENT)  # both, since one text in a hundred decides a limit
+_UNLEARNED = (CALIBRATION, DEVELOPMENT)  # both, since a few texts in a thousand decide a limit
 _LEAST_SURE = 0.8  # a few hundred texts can't show that less is safe
 
 
