@@ -153,6 +153,13 @@ def test_a_doubtful_case_alone_stays_undecided(restated):
     assert [decided(match, case, VOTE_ACTION) for case in pack_tasks()[VOTE_ACTION].cases] == [1, 0, 2, UNDECIDED]
 
 
+def test_a_policy_with_half_of_its_cases_in_doubt_is_unknown(restated):
+    sense = policy(VOTE_ACTION, "conflict=reject_conflict quorum=accept wait")
+    for case in (2, 3):
+        sense.chances[case_head(VOTE_ACTION, case)] = {"reject_conflict": 0.6, "accept": 0.4}
+    assert not restated(choice("p", VOTE_OPTIONS), VOTE_OPTIONS | {"p": sense})
+
+
 def test_a_policy_with_an_action_that_is_no_option_or_an_idle_threshold_is_unknown(restated):
     senses = VOTE_OPTIONS | {"p": policy(VOTE_ACTION, "conflict=reject_conflict quorum=accept wait")}
     assert not restated(choice("p", ["ok", "hold"]), senses)

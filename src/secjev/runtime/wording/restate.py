@@ -116,9 +116,13 @@ class Restater:
                 yield match
 
     def _policy(self, sense: Sense, key: str, task: PackTask, classes: Sequence[str]) -> Match | None:
-        """A case whose action is in doubt stays undecided, so it makes only the states that it fits unfamiliar."""
+        """A case whose action is in doubt stays undecided, so it makes only the states that it fits unfamiliar.
+
+        With half of the cases in doubt, a rule was not understood, and even the sure cases are often wrong.
+        """
         actions, sureness = zip(*(sense.guess(case_head(key, case)) for case in range(len(task.cases))), strict=True)
-        if self._label(sense, key, POLICY) != SAME or not set(actions) <= set(classes):
+        doubtful = np.less(sureness, self._sure[CASE])
+        if self._label(sense, key, POLICY) != SAME or not set(actions) <= set(classes) or doubtful.mean() >= 1 / 2:
             return None
         options = np.array(list(map(classes.index, actions)))
         by_condition = options.reshape([2] * len(task.conditions))
@@ -129,7 +133,7 @@ class Restater:
             return None
         if (values := self._values(sense, needed)) is None:
             return None
-        options[np.less(sureness, self._sure[CASE])] = UNDECIDED
+        options[doubtful] = UNDECIDED
         chosen = _deciding(task.canonical, options)
         return Match(key, classes, [_filled(own, values) for own in chosen], _table(chosen, options))
 
