@@ -48,9 +48,9 @@ def test_every_record_of_every_log_is_accounted_for_however_it_is_saved(data, tm
     assert [record[2:] for record in reader(tmp_path / "saved")] == clean
 
 
-# Much of a build's time goes to further draws of the same kinds, for the train split alone.
 pytestmark = pytest.mark.timeout(900)  # the first test that needs the builds waits for them
 
+# Much of a build's time goes to further draws of the same kinds, for the train split alone.
 FEWER_FOR_TRAINING = """
 from secjev.cli.main import main
 from secjev.corpus import logons, tool_results, votes
